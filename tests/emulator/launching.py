@@ -1,0 +1,100 @@
+"""RawModule and launchKernel: checks a launch as the driver would, then runs it."""
+
+import ctypes
+import re
+import threading
+from types import SimpleNamespace
+
+import numpy as np
+
+from .compiler import Binary, load_runtime
+from .devices import ATTRIBUTES, CUDADriverError, get_device
+from .memory import allocations_at
+
+MAX_PARAMETER_BYTES = 4096
+
+_lock = threading.Lock()
+_functions = {}
+
+
+class KernelFault(AssertionError):
+    """A kernel did what would be a crash, a hang or silent corruption on a GPU."""
+
+
+class Launch(ctypes.Structure):
+    """Mirrors the struct in scheduler.cpp."""
+
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in ("kernel", "parameter", "allocations")),
+        *((name, ctypes.c_uint) for name in ("allocation_count", "blocks", "threads", "cluster")),
+        *((name, ctypes.c_uint) for name in ("shared_bytes", "failed_block", "failed_thread")),
+        ("failed_instruction", ctypes.c_void_p),
+    )
+
+
+class RawModule:
+    def __init__(self, *, code, options=()):
+        self.code = code
+        self.options = options
+
+    def get_function(self, name):
+        with _lock:
+            return Function(self.code, name)
+
+
+class Function:
+    def __init__(self, code, name):
+        self.name = name
+        self.binary = Binary(code, name)
+        self.device_id = get_device()
+        cluster = re.search(r"__cluster_dims__\((\d+), 1, 1\)", code)
+        self.cluster = int(cluster[1]) if cluster else 1
+        self.max_dynamic_shared_size_bytes = ATTRIBUTES["MaxSharedMemoryPerBlock"]
+        self.kernel = SimpleNamespace(ptr=id(self))
+        _functions[id(self)] = self
+
+    def check_launch(self, grid, block, shared_bytes):
+        allowed = self.max_dynamic_shared_size_bytes
+        requirements = {
+            "the function belongs to another device": self.device_id == get_device(),
+            "the emulator runs 1-D launches only": grid[1:] == block[1:] == (1, 1),
+            "bad grid size": 0 < grid[0] < 2**31,
+            "bad block size": 0 < block[0] <= 1024,
+            "bad cluster size": self.cluster <= 8 and grid[0] % self.cluster == 0,
+            "more shared memory than was opted in to": 0 <= shared_bytes <= allowed,
+            "more shared memory than exists": allowed <= ATTRIBUTES["MaxSharedMemoryPerBlockOptin"],
+            "the parameter is too large": self.binary.parameter_bytes <= MAX_PARAMETER_BYTES,
+        }
+        for problem, met in requirements.items():
+            if not met:
+                raise CUDADriverError(
+                    f"{self.name}<<<{grid}, {block}, {shared_bytes}>>>: {problem}"
+                )
+
+    def run(self, blocks, threads, shared_bytes, parameter_address):
+        # A fresh NumPy array is aligned for any parameter; the caller's buffer need not be.
+        parameter = np.zeros(MAX_PARAMETER_BYTES // 8, np.uint64)
+        ctypes.memmove(parameter.ctypes.data, parameter_address, self.binary.parameter_bytes)
+        allocations = allocations_at(parameter)
+        if any(memory.device_id != self.device_id for memory in allocations):
+            raise KernelFault(f"{self.name}: an argument lies on another device")
+        bounds = np.array([(each.ptr, each.ptr + each.size) for each in allocations], np.uint64)
+        pointers = self.binary.entry, parameter.ctypes.data, bounds.ctypes.data
+        launch = Launch(*pointers, len(bounds), blocks, threads, self.cluster, shared_bytes)
+        with _lock:
+            failure = load_runtime().emulate(ctypes.byref(launch))
+        damaged = sum(memory.repair_margins() for memory in allocations)
+        title = f"{self.name}<<<{blocks}, {threads}, {shared_bytes}>>>"
+        if failure:
+            place = f"block {launch.failed_block}, thread {launch.failed_thread}"
+            if launch.failed_instruction:
+                place += self.binary.describe(launch.failed_instruction)
+            raise KernelFault(f"{title}: {failure.decode()}, at {place}")
+        if damaged:
+            raise KernelFault(f"{title}: write out of bounds of an allocation")
+
+
+def launch_kernel(handle, gx, gy, gz, bx, by, bz, shared_bytes, stream, parameters, extra):
+    function = _functions[handle]
+    function.check_launch((gx, gy, gz), (bx, by, bz), shared_bytes)
+    function.run(gx, bx, shared_bytes, ctypes.c_void_p.from_address(parameters).value)

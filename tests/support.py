@@ -1,0 +1,33 @@
+"""What several test files need: the choice of back end, and the plans of an older GPU."""
+
+import contextlib
+from unittest import mock
+
+from tests import emulator
+
+
+def choose_back_end():
+    """Leave `cupy` as it is if it has a GPU, else emulate it. Return which, in words."""
+    if not emulator.is_installed():
+        try:
+            import cupy
+
+            name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+            return f"GPU ({name}, CuPy {cupy.__version__})"
+        except (ImportError, RuntimeError):
+            emulator.install()
+    return "CPU emulator (no GPU)"
+
+
+@contextlib.contextmanager
+def old_gpu():
+    """Plan for the oldest supported GPU, whichever one runs the kernels."""
+    from cupyops.call import program_for
+    from cupyops.limits import OLDEST
+
+    with mock.patch("cupyops.runtime.limits", return_value=OLDEST):
+        program_for.cache_clear()
+        try:
+            yield
+        finally:
+            program_for.cache_clear()
