@@ -17,9 +17,10 @@ COMMON_FLAGS = (
 )
 # Fortified longjmp refuses to change stacks.
 RUNTIME_FLAGS = (*COMMON_FLAGS, "-O2", "-U_FORTIFY_SOURCE", "-fno-semantic-interposition")
+# -Og compiles a sixth slower than -O0, -O1 two thirds slower.
 KERNEL_FLAGS = (
     *COMMON_FLAGS,
-    *("-O0", "-w", "-nostdinc", "-nostdlib", "-fvisibility=hidden", "-fno-gnu-unique"),
+    *("-Og", "-w", "-nostdinc", "-nostdlib", "-fvisibility=hidden", "-fno-gnu-unique"),
     "-fno-asynchronous-unwind-tables",
     "-fsanitize=alignment,signed-integer-overflow,shift,bounds,return",
     "-fsanitize-undefined-trap-on-error",
