@@ -1,0 +1,1 @@
+"""Benchmarks. Run `python -m perf.bench`, `.sweep`, `.startup`, `.interfaces` or `.chart`."""

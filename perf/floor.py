@@ -1,0 +1,87 @@
+"""The least bytes that a case must move, and the time that they take."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from perf.cases import Case
+
+SECTOR_BYTES = 32
+LARGE_US = 20
+# The shared memory of the largest portable cluster, and the narrowest tile that reads whole lines.
+ON_CHIP_BYTES = 8 * 227 * 1024
+TILE_BYTES = 128
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Bytes a microsecond. A copy's count both what it reads and what it writes."""
+
+    copy: float
+    memset: float
+
+
+def touched_bytes(view: np.ndarray, origin: int = 0) -> int:
+    """The bytes of the sectors under a host view, whose allocation starts at address `origin`."""
+    low, high = (bound - origin for bound in np.lib.array_utils.byte_bounds(view))
+    run = view.itemsize
+    starts = np.zeros(SECTOR_BYTES, np.int64)  # How many runs start at each byte of a sector.
+    starts[low % SECTOR_BYTES] = 1
+    for stride, extent in sorted(zip(map(abs, view.strides), view.shape, strict=True)):
+        if stride - run < SECTOR_BYTES:  # No sector fits in the gaps.
+            run += stride * (extent - 1)
+        else:
+            starts = sum(
+                np.roll(starts, step * stride) * len(range(step, extent, SECTOR_BYTES))
+                for step in range(SECTOR_BYTES)
+            )
+    sectors = starts @ -(-(np.arange(SECTOR_BYTES) + run) // SECTOR_BYTES)
+    return min(int(sectors) * SECTOR_BYTES, high - low + SECTOR_BYTES)
+
+
+def _stand_in_bytes(view: np.ndarray) -> int:
+    return touched_bytes(view, view.base.ctypes.data)
+
+
+def read_bytes(case: Case) -> int:
+    views = [operand.stand_in() for operand in case.operands.values()]
+    return sum(map(_stand_in_bytes, [case.input.stand_in()[case.slices], *views]))
+
+
+def written_bytes(case: Case) -> int:
+    if case.destination:
+        return _stand_in_bytes(case.destination.stand_in())
+    size = case.input.stand_in()[case.slices].size
+    itemsize = np.dtype(case.options.get("dtype", case.input.dtype)).itemsize
+    if case.op == "one_hot":
+        return size * case.length * itemsize
+    if case.op == "logsumexp":
+        return size // case.length * itemsize
+    if case.op == "softmax_argmax":
+        index = np.dtype(case.options.get("index_dtype", "int64"))
+        return size // case.length * (itemsize + index.itemsize)
+    if case.op == "cross_entropy":
+        losses = size // case.length if case.options["reduction"] == "none" else 1
+        return losses * max(itemsize, 4) + size * itemsize * case.options["return_grad"]
+    return size * itemsize
+
+
+def needs_two_reads(case: Case) -> bool:
+    """Whether a reduction writes a full-size result and is too large to stay on chip."""
+    full_size_result = case.op.endswith(("softmax", "backward")) or case.options.get("return_grad")
+    if not full_size_result:
+        return False
+    view = case.input.stand_in()
+    strides = [abs(stride) for stride in view.strides]
+    innermost = min(strides[axis] for axis in case.reduced_axes)
+    inside = math.prod(
+        extent for extent, stride in zip(view.shape, strides, strict=True) if stride < innermost
+    )
+    inputs = 1 + sum(operand.stand_in().size == view.size for operand in case.operands.values())
+    return case.length * min(inside * view.itemsize, TILE_BYTES) * inputs > ON_CHIP_BYTES
+
+
+def floor_us(case: Case, rates: Rates, reads: int = 1) -> float:
+    rate = rates.memset if case.op == "one_hot" else rates.copy
+    return (reads * read_bytes(case) + written_bytes(case)) / rate

@@ -1,0 +1,139 @@
+"""Build, check and time one case, for cupyops or a peer.
+
+For an experiment:
+
+    case = perf.draw.draw("copy", seed=1)[0]
+    function, args, kwargs, floor = perf.measure.build(case)
+    share = floor / perf.timing.time_us(perf.measure.rotation(case))
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import cupy
+
+import cupyops
+from perf.arrays import Arrays, make
+from perf.cases import Array, Case
+from perf.check import count_wrong
+from perf.floor import floor_us, read_bytes
+from perf.peers import Peer
+from perf.timing import Call, measure_rates, synchronize, time_us
+
+L2_MULTIPLE = 3
+MOST_COPIES = 16
+MOST_POOLED_BYTES = 16 * 2**30
+COMPILE_THREADS = 12
+
+Outcome = dict[str, Any]
+
+
+def public_call(case: Case, arrays: Arrays) -> Call:
+    x = case.input.view(arrays.input)
+    kwargs = {name: case.operands[name].view(array) for name, array in arrays.operands.items()}
+    if case.op == "copyto":
+        return Call(cupyops.copyto, (case.destination.view(arrays.destination), x), {})
+    if case.destination:
+        kwargs["out"] = case.destination.view(arrays.destination)
+    return Call(getattr(cupyops, case.op), (x,), kwargs | case.options)
+
+
+def build(case: Case) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any], float]:
+    """The public function, its arguments on the device, and the floor in microseconds."""
+    return *public_call(case, make(case)), floor_us(case, measure_rates())
+
+
+def array_sets(case: Case) -> list[Arrays]:
+    """Enough sets of arguments that each has left the L2 cache before its next turn."""
+    cache_bytes = cupy.cuda.Device().attributes["L2CacheSize"]
+    copies = min(math.ceil(L2_MULTIPLE * cache_bytes / read_bytes(case)), MOST_COPIES)
+    sets = [make(case, seed) for seed in range(copies)]
+    synchronize()
+    return sets
+
+
+def rotation(case: Case) -> list[Call]:
+    return [public_call(case, arrays) for arrays in array_sets(case)]
+
+
+def configure(call: Call) -> "cupyops.Plan":
+    return cupyops.configure(call.function, *call.args, **call.kwargs)
+
+
+def precompile(cases: Sequence[Case]) -> None:
+    """Compile on many cores. A case that fails here fails again, on record, when it is measured."""
+    with ThreadPoolExecutor(COMPILE_THREADS) as pool:
+        for case in cases:
+            pool.submit(lambda case: configure(public_call(case, make(case))).kernel, case)
+    cupy.get_default_memory_pool().free_all_blocks()
+
+
+class _AllocationCounter(cupy.cuda.MemoryHook):
+    name = "AllocationCounter"
+    total = 0
+
+    def malloc_preprocess(self, **request: int) -> None:
+        self.total += request["mem_size"]
+
+
+def as_tuple(result: Any) -> tuple[Array, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def _wrong(case: Case, arrays: Arrays, results: Sequence[Array], loose: bool) -> int:
+    wrong = count_wrong(case, arrays, results, loose)
+    pool = cupy.get_default_memory_pool()
+    if pool.total_bytes() > MOST_POOLED_BYTES:  # Peers cannot take memory back from this pool.
+        pool.free_all_blocks()
+    return wrong
+
+
+def measure_cupyops(case: Case, check: bool = True) -> Outcome:
+    sets = array_sets(case)
+    calls = [public_call(case, arrays) for arrays in sets]
+    kernel = configure(calls[0]).kernel
+    counter = _AllocationCounter()
+    with counter:
+        results = as_tuple(calls[0]())
+    if case.destination:
+        results, extra = (case.destination.view(sets[0].destination),), counter.total
+    else:
+        extra = counter.total - sum(result.nbytes for result in results)
+    return {
+        "kernel": kernel,
+        "extra_bytes": extra,
+        "extra_bytes_allowed": case.input.stand_in().nbytes // 100 + 10**6,
+        "wrong": _wrong(case, sets[0], results, loose=False) if check else None,
+        "us": time_us(calls),
+    }
+
+
+def measure_peer(case: Case, peer: Peer, check: bool = True) -> Outcome | None:
+    function = peer.function(case)
+    if function is None:
+        return None
+    sets = array_sets(case)
+    calls = []
+    for arrays in sets:
+        stored = [arrays.input, *arrays.operands.values(), arrays.destination]
+        args = tuple(peer.from_cupy(array) for array in stored if array is not None)
+        calls.append(Call(function, args, {}))
+    wrong = None
+    if check:
+        result = calls[0]()
+        peer.wait(result)
+        results = [cupy.from_dlpack(array) for array in as_tuple(result)]
+        if case.destination:
+            results = [case.destination.view(*results)]
+        wrong = _wrong(case, sets[0], results, loose=True)
+    return {"wrong": wrong, "us": time_us(calls, peer.wait)}
+
+
+def recording_failure(measure: Callable[..., Outcome | None], *arguments: Any) -> Outcome | None:
+    """Turn an exception into an outcome, so that one failure does not cost the rest of a run."""
+    try:
+        return measure(*arguments)
+    except Exception as error:
+        return {"error": f"{type(error).__name__}: {error}"[:1000]}
