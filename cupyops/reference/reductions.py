@@ -1,0 +1,173 @@
+"""softmax, log_softmax, logsumexp and softmax_argmax."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from .arithmetic import multiply_add, total
+from .conventions import Array, deliver, deliver_reduced, float_types, reduced_axes
+
+
+def softmax(
+    x: ArrayLike,
+    axis: Any = None,
+    *,
+    scale: Any = None,
+    bias: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    format: str | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """`exp(z) / sum(exp(z))` for `z = x * scale + bias`, and 0 outside `where`."""
+    x = np.asarray(x)
+    axes = reduced_axes(axis, x.ndim, format)
+    dtype, working = float_types(x, dtype=dtype)
+    with np.errstate(all="ignore"):
+        terms = _below_peak(_logits(x, scale, bias, where, working), axes)
+        np.exp(terms, out=terms)
+        terms *= 1 / total(terms, axes)
+        return deliver(_fill_outside(terms, where, 0), dtype, out)
+
+
+def log_softmax(
+    x: ArrayLike,
+    axis: Any = None,
+    *,
+    scale: Any = None,
+    bias: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    format: str | None = None,
+    dtype: DTypeLike | None = None,
+    out: Array | None = None,
+) -> Array:
+    """`z - log(sum(exp(z)))` for `z = x * scale + bias`, and -inf outside `where`."""
+    x = np.asarray(x)
+    axes = reduced_axes(axis, x.ndim, format)
+    dtype, working = float_types(x, dtype=dtype)
+    with np.errstate(all="ignore"):
+        z = _logits(x, scale, bias, where, working)
+        peak = _peak(z, axes)
+        values = _subtract(z, peak)
+        # The peak's own 1 would swamp the other terms, so it is left for log1p to add.
+        ties = values == 0
+        np.exp(values, out=values)
+        np.copyto(values, 0, where=ties)
+        log_sum = np.log1p(total(values, axes) + (ties.sum(axes, keepdims=True) - 1))
+        np.subtract(z, peak, out=values)
+        values -= log_sum
+        return deliver(_fill_outside(values, where, -np.inf), dtype, out)
+
+
+def logsumexp(
+    a: ArrayLike,
+    axis: Any = None,
+    b: ArrayLike | None = None,
+    keepdims: bool = False,
+    return_sign: bool = False,
+    *,
+    scale: Any = None,
+    bias: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    format: str | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+) -> Any:
+    """`log(sum(b * exp(z)))`; with `return_sign`, the log of its magnitude and its sign."""
+    a = np.asarray(a)
+    inputs = [a] if b is None or np.isscalar(b) else [a, np.asarray(b)]
+    dtype, working = float_types(*inputs, dtype=dtype)
+    with np.errstate(all="ignore"):
+        if b is not None:
+            b = np.asarray(b).astype(working, copy=False)
+            a = np.broadcast_to(a, np.broadcast_shapes(a.shape, b.shape))
+            where = b != 0 if where is None else np.logical_and(where, b != 0)
+            b = np.where(where, b, 0)
+        axes = reduced_axes(axis, a.ndim, format)
+        z = _logits(a, scale, bias, where, working)
+        # A finite shift lets infinities through as they are.
+        largest = np.finfo(np.float64).max
+        shift = np.clip(_peak(z, axes), -largest, largest)
+        terms = _subtract(z, shift)
+        np.exp(terms, out=terms)
+        if b is not None:
+            terms *= b
+        sums = total(terms, axes)
+        if not keepdims:
+            sums, shift = sums.squeeze(axes), shift.squeeze(axes)
+        if not return_sign:
+            return deliver_reduced(np.log(sums) + shift, dtype, out)
+        log_out, sign_out = (None, None) if out is None else out
+        return (
+            deliver_reduced(np.log(np.abs(sums)) + shift, dtype, log_out),
+            deliver_reduced(np.sign(sums), dtype, sign_out),
+        )
+
+
+def softmax_argmax(
+    x: ArrayLike,
+    axis: Any,
+    *,
+    index_dtype: DTypeLike = "int64",
+    scale: Any = None,
+    bias: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    format: str | None = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+) -> tuple[Any, Any]:
+    """The first largest entry's index, counted in C order over the axes, and its softmax."""
+    x = np.asarray(x)
+    axes = reduced_axes(axis, x.ndim, format)
+    dtype, working = float_types(x, dtype=dtype)
+    with np.errstate(all="ignore"):
+        z = _logits(x, scale, bias, where, working)
+        index = _argmax(z, axes)
+        terms = _below_peak(z, axes)
+        probability = 1 / total(np.exp(terms, out=terms), axes).squeeze(axes)
+        if where is not None:
+            inside = np.broadcast_to(where, x.shape)
+            # In a line of -inf, the entries outside tie with those inside.
+            index = np.where(_peak(z, axes).squeeze(axes) == -np.inf, _argmax(inside, axes), index)
+            probability = np.where(inside.any(axes), probability, 0)
+        index_out, probability_out = (None, None) if out is None else out
+        return (
+            deliver_reduced(index, index_dtype, index_out),
+            deliver_reduced(probability, dtype, probability_out),
+        )
+
+
+def _logits(x: Array, scale: Any, bias: Any, where: Any, working: np.dtype) -> Array:
+    z = multiply_add(x, scale, bias, working)
+    if where is None:
+        return z
+    return _fill_outside(z.copy("K") if z is x else z, where, -np.inf)
+
+
+def _fill_outside(values: Array, where: Any, filler: float) -> Array:
+    if where is not None:
+        np.copyto(values, filler, where=np.logical_not(where))
+    return values
+
+
+def _peak(z: Array, axes: tuple[int, ...]) -> Array:
+    return np.asarray(z.max(axes, keepdims=True, initial=-np.inf), np.float64)
+
+
+def _subtract(z: Array, shift: Array) -> Array:
+    """A new float64 array in the memory order of `z`."""
+    return np.subtract(z, shift, out=np.empty_like(z, np.float64), dtype=np.float64)
+
+
+def _below_peak(z: Array, axes: tuple[int, ...]) -> Array:
+    return _subtract(z, _peak(z, axes))
+
+
+def _argmax(values: Array, axes: tuple[int, ...]) -> Any:
+    lines = np.moveaxis(values, axes, range(-len(axes), 0))
+    length = math.prod(values.shape[axis] for axis in axes)
+    return lines.reshape(*lines.shape[: values.ndim - len(axes)], length).argmax(-1)

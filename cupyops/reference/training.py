@@ -1,0 +1,105 @@
+"""The gradients of softmax and log_softmax, and the cross-entropy loss."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arithmetic import total
+from .conventions import Array, deliver, deliver_reduced, float_types, reduced_axes
+from .labels import as_integers
+from .reductions import log_softmax
+
+
+def softmax_backward(
+    grad: ArrayLike, y: ArrayLike, axis: Any, *, scale: Any = None, out: Array | None = None
+) -> Array:
+    """`scale * y * (grad - sum(grad * y))`, where `y` came from softmax."""
+    grad, y = np.asarray(grad), np.asarray(y)
+    dtype, working = float_types(grad, y)
+    with np.errstate(all="ignore"):
+        grad, y = grad.astype(working, copy=False), y.astype(working, copy=False)
+        values = np.multiply(grad, y, out=np.empty_like(grad, np.float64), dtype=np.float64)
+        np.subtract(grad, total(values, reduced_axes(axis, y.ndim)), out=values, dtype=np.float64)
+        values *= y
+        return deliver(_scaled(values, scale, working), dtype, out)
+
+
+def log_softmax_backward(
+    grad: ArrayLike, y: ArrayLike, axis: Any, *, scale: Any = None, out: Array | None = None
+) -> Array:
+    """`scale * (grad - exp(y) * sum(grad))`, where `y` came from log_softmax."""
+    grad, y = np.asarray(grad), np.asarray(y)
+    dtype, working = float_types(grad, y)
+    with np.errstate(all="ignore"):
+        grad, y = grad.astype(working, copy=False), y.astype(working, copy=False)
+        values = np.exp(y, out=np.empty_like(grad, np.float64), dtype=np.float64)
+        values *= total(grad, reduced_axes(axis, y.ndim))
+        np.subtract(grad, values, out=values)
+        return deliver(_scaled(values, scale, working), dtype, out)
+
+
+def cross_entropy(
+    logits: ArrayLike,
+    labels: ArrayLike,
+    *,
+    axis: Any = None,
+    weight: ArrayLike | None = None,
+    ignore_index: int | None = -100,
+    label_smoothing: float = 0.0,
+    reduction: str = "mean",
+    return_grad: bool = False,
+    grad_scale: float = 1.0,
+) -> Any:
+    """The loss of class `labels` under softmax(logits), and optionally its gradient."""
+    logits, labels = np.asarray(logits), as_integers(labels)
+    axis = -1 if axis is None else int(axis)
+    dtype, working = float_types(logits)
+    classes, smoothing, reduction = logits.shape[axis], float(label_smoothing), reduction.lower()
+    ignored = np.zeros(labels.shape, bool) if ignore_index is None else labels == int(ignore_index)
+    valid = (labels >= 0) & (labels < classes) & ~ignored
+    at_label = np.where(valid, labels, 0).astype(np.intp)[..., None]
+
+    with np.errstate(all="ignore"):
+        weights = np.ones(classes) if weight is None else _rounded(weight, working)
+        values = log_softmax(logits, axis, dtype=np.float64)
+        lines = np.moveaxis(values, axis, -1)
+        if classes == 0:  # every label is invalid, but the look-ups below need an entry
+            lines, weights = np.zeros(at_label.shape), np.zeros(1)
+
+        # The target distribution is `on_each` everywhere, plus `on_label` at the label.
+        label_weights = np.where(valid[..., None], weights[at_label], 0)
+        on_label = (1 - smoothing) * label_weights
+        on_each = smoothing / len(weights) * weights
+        losses = on_label * -np.take_along_axis(lines, at_label, -1)
+        if smoothing:
+            losses -= total(lines * on_each, (lines.ndim - 1,))
+        losses = np.where(valid, losses[..., 0], np.where(ignored, 0, np.nan))
+
+        divisor = label_weights.sum() if reduction == "mean" else np.float64(1)
+        loss = losses if reduction == "none" else losses.sum() / divisor
+        loss = deliver_reduced(loss, working, None)
+        if not return_grad:
+            return loss
+
+        gain = _rounded(grad_scale, working) / divisor
+        np.exp(lines, out=lines)
+        lines *= np.where(valid[..., None], gain * (on_label + on_each.sum()), np.nan)
+        if smoothing:
+            lines -= gain * on_each
+        picked = np.take_along_axis(lines, at_label, -1)
+        np.put_along_axis(lines, at_label, picked - gain * on_label, -1)
+        lines[ignored] = 0
+        return loss, deliver(values, dtype, None)
+
+
+def _rounded(value: Any, working: np.dtype) -> Array:
+    return np.asarray(value).astype(working).astype(np.float64)
+
+
+def _scaled(values: Array, scale: Any, working: np.dtype) -> Array:
+    if scale is not None:
+        values *= _rounded(scale, working)
+    return values

@@ -1,0 +1,197 @@
+"""Compares a result on the host with the reference, at the accuracy each function documents."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import reference
+from ..reference.arithmetic import multiply_add, total
+from ..reference.conventions import Array, float_types, is_float, reduced_axes
+from ..reference.labels import as_integers
+from .tolerances import allowance, has_same_bits, has_same_value, is_close, require, unit
+
+Arguments = dict[str, Any]
+
+
+def assert_matches(op: Callable[..., Any], result: Any, /, *args: Any, **kwargs: Any) -> None:
+    """Raises AssertionError unless `result` is what `op(*args, **kwargs)` should give.
+
+    Every array is a NumPy array, and none is written. For `copyto`, `result` is the destination
+    after the call.
+    """
+    name = op.__name__
+    arguments = bind(op, args, kwargs)
+    arguments.pop("out", None)
+    results = [np.asarray(each) for each in (result if isinstance(result, tuple) else [result])]
+    with np.errstate(all="ignore"):
+        _CHECKS.get(name, _check_exact)(name, results, arguments)
+
+
+def bind(op: Callable[..., Any], args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
+    """The arguments that were given, each under its name."""
+    return dict(inspect.signature(getattr(reference, op.__name__)).bind(*args, **kwargs).arguments)
+
+
+def _require_types(name: str, results: list[Array], *wanted: tuple[Any, Any]) -> None:
+    found = [(each.shape, each.dtype) for each in results]
+    expected = [(shape, np.dtype(dtype)) for shape, dtype in wanted]
+    if found != expected:
+        raise AssertionError(f"{name}: got the shapes and dtypes {found}, not {expected}")
+
+
+def _require_close(what: str, result: Array, exact: Any, magnitude: Any, working: np.dtype) -> None:
+    allowed = allowance(magnitude, result.dtype, working)
+    require(is_close(result, exact, allowed), what, result, exact)
+
+
+def _widen(value: Any, working: np.dtype) -> Array:
+    """`value` as the working type holds it, in float64."""
+    return np.asarray(value).astype(working, copy=False).astype(np.float64, copy=False)
+
+
+def _take_logits(x: Array, arguments: Arguments, working: np.dtype) -> Array:
+    """Removes scale and bias from the arguments, and gives the `z` that accuracy is stated on."""
+    z = multiply_add(x, arguments.pop("scale", None), arguments.pop("bias", None), working)
+    return _widen(z, working)
+
+
+def _check_softmax(name: str, results: list[Array], arguments: Arguments) -> None:
+    x = np.asarray(arguments.pop("x"))
+    dtype, working = float_types(x, dtype=arguments.pop("dtype", None))
+    exact = getattr(reference, name)(_take_logits(x, arguments, working), **arguments)
+    if name == "softmax_argmax":
+        index, exact = exact
+        _require_types(name, results, (index.shape, index.dtype), (exact.shape, dtype))
+        require(results[0] == index, f"{name} (index)", results[0], index)
+    else:
+        _require_types(name, results, (exact.shape, dtype))
+    _require_close(name, results[-1], exact, np.abs(exact), working)
+
+
+def _check_logsumexp(name: str, results: list[Array], arguments: Arguments) -> None:
+    a, b = np.asarray(arguments.pop("a")), arguments.pop("b", None)
+    inputs = [a] if b is None or np.isscalar(b) else [a, np.asarray(b)]
+    dtype, working = float_types(*inputs, dtype=arguments.pop("dtype", None))
+    a = np.broadcast_to(a, np.broadcast_shapes(a.shape, np.shape(b)))
+    z, b = _take_logits(a, arguments, working), None if b is None else _widen(b, working)
+    signed = bool(arguments.pop("return_sign", False))
+    log, sign = reference.logsumexp(z, b=b, return_sign=True, **arguments)
+    _require_types(name, results, *[(log.shape, dtype)] * (1 + signed))
+
+    exact = log if signed else np.where(sign < 0, np.nan, log)
+    good = is_close(results[0], exact, allowance(np.maximum(1, np.abs(log)), dtype, working))
+    if signed:
+        good = good & is_close(results[1], sign, 0)
+    if b is not None and (b < 0).any():
+        # Terms may cancel, so the sum itself is judged, in units of the sum of their magnitudes.
+        size = reference.logsumexp(z, b=np.abs(b), **arguments)
+        share, allowed = sign * np.exp(log - size), allowance(1.0, dtype, working)
+        found = np.exp(results[0].astype(np.float64) - size)
+        if signed:
+            found = found * results[1].astype(np.float64)
+        else:
+            good = good | (np.isnan(results[0]) & (share < allowed))
+        good = good | (np.abs(found - share) <= allowed)
+    require(good, f"{name} (or its sign)" if signed else name, results[0], exact)
+
+
+def _check_backward(name: str, results: list[Array], arguments: Arguments) -> None:
+    grad, y, scale = np.asarray(arguments["grad"]), np.asarray(arguments["y"]), 1.0
+    dtype, working = float_types(grad, y)
+    if arguments.get("scale") is not None:
+        scale = float(_widen(arguments["scale"], working))
+    grad, y, axes = _widen(grad, working), _widen(y, working), arguments["axis"]
+    exact = getattr(reference, name)(grad, y, axes, scale=scale)
+    _require_types(name, results, (exact.shape, dtype))
+    size, axes = np.abs(grad), reduced_axes(axes, y.ndim)
+    if name == "softmax_backward":
+        size = np.abs(y) * (size + total(np.asarray(size * np.abs(y)), axes))
+    else:
+        size = size + np.exp(y) * total(np.asarray(size), axes)
+    _require_close(name, results[0], exact, abs(scale) * size, working)
+
+
+def _check_cross_entropy(name: str, results: list[Array], arguments: Arguments) -> None:
+    logits = np.asarray(arguments.pop("logits"))
+    dtype, working = float_types(logits)
+    for operand in ("weight", "grad_scale"):
+        if arguments.get(operand) is not None:
+            arguments[operand] = _widen(arguments[operand], working)
+    logits = _widen(logits, working)
+    loss = reference.cross_entropy(logits, **arguments)
+    if arguments.get("return_grad"):
+        loss, grad = loss
+        _require_types(name, results, (loss.shape, working), (grad.shape, dtype))
+        size = _gradient_terms(logits, grad, arguments)
+        _require_close(f"{name} (gradient)", results[1], grad, size, working)
+    else:
+        _require_types(name, results, (loss.shape, working))
+    _require_close(name, results[0], loss, np.maximum(1, np.abs(loss)), working)
+
+
+def _gradient_terms(logits: Array, grad: Array, arguments: Arguments) -> Array:
+    """The sum of the magnitudes of the gradient's two terms, `mass * softmax` and `target`."""
+    axis = -1 if arguments.get("axis") is None else int(arguments["axis"])
+    classes, labels = logits.shape[axis], as_integers(arguments["labels"])
+    weights = np.ones(classes) if arguments.get("weight") is None else arguments["weight"]
+    smoothing = float(arguments.get("label_smoothing", 0))
+    target = reference.one_hot(labels, classes, dtype=np.float64) * weights
+    gain = np.float64(arguments.get("grad_scale", 1))
+    if arguments.get("reduction", "mean").lower() == "mean":
+        gain /= target[labels != arguments.get("ignore_index", -100)].sum()
+    target = gain * ((1 - smoothing) * target + smoothing * weights / classes)
+    target = np.moveaxis(target, -1, axis)
+    # An ignored row's gradient is exactly zero.
+    ignored = np.expand_dims(labels == arguments.get("ignore_index", -100), axis)
+    return np.where(ignored, 0, np.abs(grad + target) + np.abs(target))
+
+
+def _check_convert(name: str, results: list[Array], arguments: Arguments) -> None:
+    expected = reference.convert(**arguments)
+    _require_types(name, results, (expected.shape, expected.dtype))
+    (result,) = results
+    has_operand = arguments.get("scale") is not None or arguments.get("offset") is not None
+    if is_float(result.dtype):
+        exact = expected.astype(np.float64)
+        good = is_close(result, exact, unit(np.abs(exact), result.dtype))
+    elif result.dtype.kind != "b" and (has_operand or is_float(np.asarray(arguments["x"]).dtype)):
+        gap = np.maximum(result, expected) - np.minimum(result, expected)
+        good = (gap == 0) | (gap == 1)
+    else:
+        good = has_same_bits(result, expected)
+    require(good, name, result, expected)
+
+
+def _check_cast(name: str, results: list[Array], arguments: Arguments) -> None:
+    if name == "copyto":
+        source, expected = arguments["src"], np.empty_like(arguments.pop("dst"))
+        reference.copyto(expected, **arguments)
+    else:
+        source, expected = arguments["a"], reference.ascontiguousarray(**arguments)
+    _require_types(name, results, (expected.shape, expected.dtype))
+    compare = has_same_bits if np.asarray(source).dtype == expected.dtype else has_same_value
+    require(compare(results[0], expected), name, results[0], expected)
+
+
+def _check_exact(name: str, results: list[Array], arguments: Arguments) -> None:
+    expected = getattr(reference, name)(**arguments)
+    _require_types(name, results, (expected.shape, expected.dtype))
+    require(has_same_bits(results[0], expected), name, results[0], expected)
+
+
+_CHECKS = {
+    "softmax": _check_softmax,
+    "log_softmax": _check_softmax,
+    "softmax_argmax": _check_softmax,
+    "logsumexp": _check_logsumexp,
+    "softmax_backward": _check_backward,
+    "log_softmax_backward": _check_backward,
+    "cross_entropy": _check_cross_entropy,
+    "convert": _check_convert,
+    "copyto": _check_cast,
+    "ascontiguousarray": _check_cast,
+}
