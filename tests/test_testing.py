@@ -44,7 +44,7 @@ def test_one_wrong_item_in_any_result_fails(op, args, kwargs):
         for wrong in wrongs:
             spoiled = [np.array(each) for each in right]
             spoiled[position].flat[0] = wrong
-            with pytest.raises(AssertionError, match="1 of .* differ"):
+            with pytest.raises(AssertionError, match=r": 1 of .* differ"):
                 assert_matches(op, tuple(spoiled), *args, **kwargs)
 
 

@@ -48,9 +48,9 @@ def assert_parity(
     written = device["dst"] if target == "dst" else result
     if not all(isinstance(each, cupy.ndarray) for each in _parts(written)):
         raise AssertionError(f"{op.__name__}: the result is not on the GPU: {written!r}")
-    if device.get("out") is not None:
-        if list(map(id, _parts(result))) != list(map(id, _parts(device["out"]))):
-            raise AssertionError(f"{op.__name__}: the result is not out")
+    out = device.get("out")
+    if out is not None and list(map(id, _parts(result))) != list(map(id, _parts(out))):
+        raise AssertionError(f"{op.__name__}: the result is not out")
     assert_matches(op, _map(written, cupy.ndarray, lambda array: array.get()), **host)
     outputs = [each for each in _parts(given.get(target)) if isinstance(each, np.ndarray)]
     mirrors.assert_unchanged(op.__name__, outside=outputs)

@@ -34,10 +34,12 @@ def shapes(
     empty: bool = True,
 ) -> Shape:
     """Shapes of every size up to `max_size`: mostly ragged, often beside a power of two."""
-    ranks = range(min_rank, max_rank + 1)
-    rank = draw(st.sampled_from([*ranks, *(rank for rank in ranks if 2 <= rank <= 4), *ranks[1:]]))
-    room = max(1, max_size // draw(st.sampled_from([10_000, 300, 30, 8, 3, 1, 1])))
+    room = max(1, max_size // draw(st.sampled_from([10_000, 300, 30, 8, 3, 2, 1, 1])))
+    # Hypothesis dwells on its simplest choices, and would spend half of a short run on rank 0.
     generator = draw(generators())
+    ranks = np.arange(min_rank, max_rank + 1)
+    odds = np.where((ranks >= 2) & (ranks <= 4), 4, np.where(ranks == 0, 1, 2))
+    rank = int(generator.choice(ranks, p=odds / odds.sum()))
     extents = []
     for left in range(rank, 0, -1):
         share = generator.uniform(0.9, 1) if left == 1 else generator.beta(1.5, 1.5 * (left - 1))
@@ -48,7 +50,7 @@ def shapes(
         room //= extents[-1]
     if empty and rank and generator.random() < 0.04:
         extents[0] = 0
-    return tuple(draw(st.permutations(extents)))
+    return tuple(generator.permutation(extents).tolist())
 
 
 @st.composite
