@@ -1,0 +1,34 @@
+// Copies any view to any other, straight from global memory to global memory, in one pass.
+//
+// Neighbouring threads take neighbouring items of the target, and each thread has ITEMS loads in
+// flight. That reaches the memory's speed when items are wide and both sides share their fastest
+// axis; it is right for every layout. Source and target must not overlap.
+#include "transform.cuh"
+
+struct Geometry {
+  u64 count;
+  Axis<ARRAYS> axes[RANK];
+};
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    copy_direct(const __grid_constant__ Arguments<Geometry> arguments) {
+  const auto& [call, geometry] = arguments;
+  Index first = Index(blockIdx.x) * (THREADS * ITEMS) + threadIdx.x;
+  Index count = geometry.count;
+
+  Source values[ITEMS];
+  Offset offsets[ITEMS][ARRAYS] = {};
+#pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    // Past the end a thread loads the last item again, which keeps the loads free of branches.
+    advance(offsets[i], geometry.axes, RANK, min(first + i * THREADS, count - 1));
+    values[i] = item_at<Source>(call.address<X>() + offsets[i][X]);
+  }
+#pragma unroll
+  for (int i = 0; i < ITEMS; ++i) {
+    if (first + i * THREADS < count) {
+      Target value = Affine(call, offsets[i]).apply(values[i]);
+      item_at<Target>(call.address<OUT>() + offsets[i][OUT]) = value;
+    }
+  }
+}

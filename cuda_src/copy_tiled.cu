@@ -1,0 +1,201 @@
+// Copies any view to any other through shared memory, in one pass over global memory. Serves
+// transposes, shuffles, narrow items and ragged rows.
+//
+// A tile holds a few short axes whole, and two windows: one on the flattened axes that continue
+// the source's runs, one on those that continue the target's. A block
+//   1. lists the address of each of the tile's runs,
+//   2. loads the source's runs in aligned chunks,
+//   3. moves the items to where they lie in the target's runs, each thread walking along one axis,
+//   4. stores the target's runs in aligned chunks.
+// A window that would stick out is moved back, so all tiles are full and some bytes are stored
+// twice with the same value. Source and target must not overlap.
+#include "staging.cuh"
+#include "transform.cuh"
+
+// Some of Geometry::axes, flattened.
+struct Group {
+  Count first, rank;
+};
+
+struct Window {
+  Group group;
+  Divider tiles;
+  i64 step, last_start;
+};
+
+// The runs of the source or of the target. They are numbered by the whole axes outside a run,
+// then by the two windows; a window that lies inside the runs counts as one.
+struct Side {
+  Group whole;
+  Divider whole_count, first_window_count;
+  Count count, bytes;
+  Divider slots;
+  Count table, start, pitch;  // in shared memory
+  i64 low;                    // from a run's first item to its lowest byte
+};
+
+// What one step along an axis of the tile adds: bytes for each array, then these.
+enum { SOURCE_RUN = ARRAYS, WALKED, UNIT_FIELDS };
+
+struct Geometry {
+  Window windows[2];
+  Group batch;
+  Count second_window_fastest, overlapping_window, ragged;
+  Side source, target;
+  Count used;  // bytes of each period of a target with gaps
+  Divider period;
+  Count units, walk_extent, walk_step, walk_stride[ARRAYS];
+  Axis<UNIT_FIELDS> unit_axes[UNIT_RANK];
+  Axis<ARRAYS> axes[AXES];
+};
+
+struct Tile {
+  const Geometry& geometry;
+  u32 batch, numbers[2];
+
+  DEVICE Tile(const Geometry& geometry) : geometry(geometry) {
+    int fast = geometry.second_window_fastest;
+    Division<u32> inner = geometry.windows[fast].tiles.divide(blockIdx.x);
+    Division<u32> outer = geometry.windows[1 - fast].tiles.divide(inner.quotient);
+    numbers[0] = fast ? outer.remainder : inner.remainder;
+    numbers[1] = fast ? inner.remainder : outer.remainder;
+    batch = outer.quotient;
+  }
+
+  DEVICE void find_run(i64 (&offsets)[ARRAYS], const Side& side, u32 run) const {
+    Division<u32> whole = side.whole_count.divide(run);
+    Division<u32> windows = side.first_window_count.divide(whole.quotient);
+    move(offsets, geometry.batch, batch);
+    move(offsets, side.whole, whole.remainder);
+    move(offsets, geometry.windows[0].group, start(0) + windows.remainder);
+    move(offsets, geometry.windows[1].group, start(1) + windows.quotient);
+  }
+
+  DEVICE Index start(int window) const {
+    const Window& cut = geometry.windows[window];
+    return min(numbers[window] * Index(cut.step), Index(cut.last_start));
+  }
+
+  DEVICE void move(i64 (&offsets)[ARRAYS], Group group, Index index) const {
+#pragma unroll 1
+    for (int axis = group.first; axis < group.first + group.rank; ++axis) {
+      Division<Index> split = geometry.axes[axis].extent.divide(index);
+      advance(offsets, geometry.axes + axis, 1, split.remainder);
+      index = split.quotient;
+    }
+  }
+
+  DEVICE Ends ends() const {
+    int window = geometry.overlapping_window;
+    if (window < 0) return {bool(geometry.ragged), false, false};
+    u32 number = window ? numbers[1] : numbers[0];
+    return {true, number > 0, number + 1 < geometry.windows[window].tiles.divisor};
+  }
+};
+
+// A source run's entry also holds the offsets of scale and bias.
+constexpr int SOURCE_ENTRY = ARRAYS > 2 ? ARRAYS : 1;
+
+DEVICE i64* table(const Side& side) { return &item_at<i64>(shared_memory() + side.table); }
+
+DEVICE void list_runs(const Tile& tile) {
+  const Side &source = tile.geometry.source, &target = tile.geometry.target;
+#pragma unroll 1
+  for (int run = threadIdx.x; run < source.count + target.count; run += blockDim.x) {
+    bool of_source = run < source.count;
+    i64 offsets[ARRAYS] = {};
+    tile.find_run(offsets, of_source ? source : target, of_source ? run : run - source.count);
+    if (of_source) {
+      offsets[X] += source.low;
+#pragma unroll
+      for (int i = 0; i < SOURCE_ENTRY; ++i) table(source)[run * SOURCE_ENTRY + i] = offsets[i];
+    } else {
+      table(target)[run - source.count] = offsets[OUT];
+    }
+  }
+}
+
+DEVICE Run source_run(const Call& call, const Side& source, int run) {
+  char* address = call.address<X>() + table(source)[run * SOURCE_ENTRY];
+  return {address, source.start + run * source.pitch + phase(address, CHUNK)};
+}
+
+// One thread's walk through the tile.
+struct Walk {
+  const Call& call;
+  const Geometry& geometry;
+  const char* from;
+  char* to;
+  i64 offsets[ARRAYS] = {};  // of scale and bias
+  int left;
+
+  DEVICE Walk(const Call& call, const Geometry& geometry, u32 unit)
+      : call(call), geometry(geometry) {
+    int fields[UNIT_FIELDS] = {};
+    advance(fields, geometry.unit_axes, UNIT_RANK, unit);
+    const Side& source = geometry.source;
+    int run = fields[SOURCE_RUN];
+    from = shared_memory() + source_run(call, source, run).shared - int(source.low) + fields[X];
+    to = shared_memory() + geometry.target.start + fields[OUT];
+    left = geometry.walk_extent - fields[WALKED];
+#pragma unroll
+    for (int i = 2; i < ARRAYS; ++i) offsets[i] = table(source)[run * SOURCE_ENTRY + i] + fields[i];
+  }
+
+  // Moves COUNT items at a time while there are as many, then the rest in smaller batches.
+  template <int COUNT>
+  DEVICE void move(Affine affine) {
+    int from_stride = geometry.walk_stride[X], to_stride = geometry.walk_stride[OUT];
+#pragma unroll 1
+    while (left > (COUNT - 1) * geometry.walk_step) {
+      Source values[COUNT];
+#pragma unroll
+      for (int i = 0; i < COUNT; ++i) values[i] = item_at<Source>(from + i * from_stride);
+#pragma unroll
+      for (int i = 0; i < COUNT; ++i) {
+        if (AFFINE_VARIES) affine = Affine(call, offsets);
+        item_at<Target>(to + i * to_stride) = affine.apply(values[i]);
+#pragma unroll
+        for (int array = 2; array < ARRAYS; ++array) offsets[array] += geometry.walk_stride[array];
+      }
+      from += COUNT * from_stride;
+      to += COUNT * to_stride;
+      left -= COUNT * geometry.walk_step;
+      if (COUNT < BATCH) break;
+    }
+    if constexpr (COUNT > 1) move<COUNT / 2>(affine);
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(MAX_THREADS)
+    copy_tiled(const __grid_constant__ Arguments<Geometry> arguments) {
+  const Call& call = arguments.call;
+  const Geometry& geometry = arguments.geometry;
+  const Side &source = geometry.source, &target = geometry.target;
+  Tile tile(geometry);
+
+  list_runs(tile);
+  __syncthreads();
+
+  load_runs<false>({source.count, source.bytes, source.slots}, call.bounds<X>(),
+                   [&](int run) { return source_run(call, source, run); });
+  wait_for_copies();
+  __syncthreads();
+
+#pragma unroll 1
+  for (u32 unit = threadIdx.x; unit < geometry.units; unit += blockDim.x) {
+    Walk walk(call, geometry, unit);
+    walk.move<BATCH>(Affine(call, walk.offsets));
+  }
+  __syncthreads();
+
+  auto target_run = [&](int run) {
+    return Run{call.address<OUT>() + table(target)[run], target.start + run * target.pitch};
+  };
+  if constexpr (GAPS) {
+    store_runs_with_gaps<Target>(target.count, target.slots, geometry.used, geometry.period,
+                                 target_run);
+  } else {
+    store_runs<false, Target>({target.count, target.bytes, target.slots}, tile.ends(), target_run);
+  }
+}

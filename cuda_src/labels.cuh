@@ -1,0 +1,15 @@
+// Class labels of any integer type, compared by value.
+#include "types.cuh"
+
+struct Label {
+  i64 value;
+  bool negative;  // tells -1 from the largest uint64
+
+  template <class T>
+  DEVICE explicit Label(T label) : value(cast<i64>(label)), negative(is_signed<T> && value < 0) {}
+
+  // The class that the label names, or a number that is no class. With `wrap`, -1 is the last.
+  DEVICE u64 position(i64 classes, bool wrap) const {
+    return wrap && negative ? value + classes : value;
+  }
+};

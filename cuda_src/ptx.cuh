@@ -1,0 +1,104 @@
+// Everything that only a GPU can compile. The tests' emulator defines the guard and supplies the
+// same functions for the CPU.
+#ifndef CUPYOPS_PTX_CUH
+#define CUPYOPS_PTX_CUH
+
+#define DEVICE __device__ __forceinline__
+
+DEVICE char* shared_memory() {
+  extern __shared__ __align__(16) char bytes[];
+  return bytes;
+}
+
+// Lets the compiler use global loads and stores for an address that it read as plain bytes.
+DEVICE char* in_global_memory(char* address) {
+  __builtin_assume(__isGlobal(address));
+  return address;
+}
+
+// Copies 16 aligned bytes; they are there after wait_for_copies. Fetching the whole cache line
+// serves the neighbouring tile too.
+DEVICE void copy_async(char* shared, const char* global) {
+#if __CUDA_ARCH__ >= 800
+  unsigned offset = __cvta_generic_to_shared(shared);
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(offset), "l"(global)
+               : "memory");
+#else
+  *reinterpret_cast<uint4*>(shared) = *reinterpret_cast<const uint4*>(global);
+#endif
+}
+
+DEVICE void wait_for_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+// Planners ask for clusters only on GPUs that have them.
+DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+template <class T>
+DEVICE const T* in_cluster_block(const T* shared, int block) {
+  const T* mapped;
+  asm("mapa.u64 %0, %1, %2;" : "=l"(mapped) : "l"(shared), "r"(block));
+  return mapped;
+}
+
+DEVICE float fast_exp2(float power) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(power));
+  return result;
+}
+
+// CuPy compiles with -ftz=true. The functions below keep subnormals all the same.
+
+DEVICE float exact_fma(float a, float b, float c) {
+  float result;
+  asm("fma.rn.f32 %0, %1, %2, %3;" : "=f"(result) : "f"(a), "f"(b), "f"(c));
+  return result;
+}
+
+DEVICE double float_to_double(float value) {
+  double result;
+  asm("cvt.f64.f32 %0, %1;" : "=d"(result) : "f"(value));
+  return result;
+}
+
+DEVICE float double_to_float(double value) {
+  float result;
+  asm("cvt.rn.f32.f64 %0, %1;" : "=f"(result) : "d"(value));
+  return result;
+}
+
+DEVICE float half_to_float(unsigned short bits) {
+  float result;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(result) : "h"(bits));
+  return result;
+}
+
+DEVICE unsigned short float_to_half(float value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+DEVICE unsigned short double_to_half(double value) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(value));
+  return bits;
+}
+
+DEVICE unsigned short float_to_bfloat(float value) {
+#if __CUDA_ARCH__ >= 800
+  // The paired form runs on the arithmetic units; the single one competes with exp.
+  unsigned pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(0.0f), "f"(value));
+  return pair;
+#else
+  unsigned bits = __float_as_uint(value);
+  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
+}
+
+#endif

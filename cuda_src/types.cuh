@@ -1,0 +1,98 @@
+// The item types, and casts between them that give what NumPy gives.
+#include "ptx.cuh"
+
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+// Any non-zero byte is true, as in a view of uint8.
+struct Bool {
+  u8 bits;
+};
+struct Half {
+  u16 bits;
+};
+struct Bfloat {
+  u16 bits;
+};
+template <class Part>
+struct alignas(2 * sizeof(Part)) Complex {
+  Part real, imaginary;
+};
+using Chunk = uint4;
+
+template <class A, class B>
+constexpr bool same = false;
+template <class A>
+constexpr bool same<A, A> = true;
+
+template <class T>
+constexpr bool is_signed = same<T, i8> || same<T, i16> || same<T, i32> || same<T, i64>;
+template <class T>
+constexpr bool is_integer =
+    is_signed<T> || same<T, u8> || same<T, u16> || same<T, u32> || same<T, u64>;
+template <class T>
+constexpr bool is_complex = same<T, Complex<float>> || same<T, Complex<double>>;
+
+// The type at a position in a list; a stand-in for the position of an absent array.
+template <int POSITION, class... Types>
+struct Pick {
+  using Type = float;
+};
+template <int POSITION, class First, class... Rest>
+struct Pick<POSITION, First, Rest...> : Pick<POSITION - 1, Rest...> {};
+template <class First, class... Rest>
+struct Pick<0, First, Rest...> {
+  using Type = First;
+};
+
+template <class To, class From>
+DEVICE To cast(From value) {
+  if constexpr (same<To, From>) {
+    return value;
+  } else if constexpr (same<From, Bool>) {
+    return cast<To>(u8(value.bits != 0));
+  } else if constexpr (same<From, Half>) {
+    return cast<To>(half_to_float(value.bits));
+  } else if constexpr (same<From, Bfloat>) {
+    return cast<To>(__uint_as_float(u32(value.bits) << 16));
+  } else if constexpr (is_complex<To>) {
+    using Part = decltype(To::real);
+    if constexpr (is_complex<From>) {
+      return {cast<Part>(value.real), cast<Part>(value.imaginary)};
+    } else {
+      return {cast<Part>(value), 0};
+    }
+  } else if constexpr (is_complex<From> && same<To, Bool>) {
+    return {u8(cast<Bool>(value.real).bits | cast<Bool>(value.imaginary).bits)};
+  } else if constexpr (is_complex<From>) {
+    return cast<To>(value.real);
+  } else if constexpr (same<To, Bool> && same<From, float>) {
+    return {__float_as_uint(value) << 1 != 0};  // a comparison would flush subnormals
+  } else if constexpr (same<To, Bool>) {
+    return {value != 0};
+  } else if constexpr (same<To, Half> && same<From, double>) {
+    return {double_to_half(value)};
+  } else if constexpr (same<To, Half>) {
+    return {float_to_half(cast<float>(value))};
+  } else if constexpr (same<To, Bfloat>) {
+    return {float_to_bfloat(cast<float>(value))};
+  } else if constexpr (same<To, double> && same<From, float>) {
+    return float_to_double(value);
+  } else if constexpr (same<To, float> && same<From, double>) {
+    return double_to_float(value);
+  } else if constexpr (is_integer<To> && !is_integer<From>) {
+    // Through a wide integer, so that -1.0 wraps as it does in NumPy on x86.
+    if constexpr (sizeof(To) < 4) return To(i32(value));
+    return same<To, u64> && value > 0 ? To(u64(value)) : To(i64(value));
+  } else {
+    return To(value);
+  }
+}
+
+DEVICE double exact_fma(double a, double b, double c) { return __fma_rn(a, b, c); }

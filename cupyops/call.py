@@ -1,0 +1,79 @@
+"""The path of every call on GPU arrays: one look-up, one allocation, one launch."""
+
+from __future__ import annotations
+
+import pickle
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from . import interop
+from .operation import Operation
+from .program import Program
+from .request import USER_ERRORS, Layout, Request, in_context
+
+if TYPE_CHECKING:
+    from .runtime import Backend
+
+CACHED_PLANS = 2048
+
+_dumps = pickle.dumps
+_backends: dict[type, Backend] = {}  # by the array type that needs no conversion
+_NUMBER = ((),)
+
+
+@lru_cache(CACHED_PLANS)
+def program_for(operation: Operation, options: bytes, *layouts: Layout) -> Program:
+    """The options come pickled, which tells 1 from 1.0 and True, and takes lists."""
+    from . import runtime
+
+    devices = {layout[4] for layout in layouts if layout and len(layout) > 1}
+    try:
+        if len(devices) > 1:
+            raise ValueError(f"the arrays are on GPUs {sorted(devices)}; move them to one")
+        (device,) = devices
+        request = Request(operation, layouts, pickle.loads(options))
+        return Program(request, runtime.limits(device), device)
+    except USER_ERRORS as error:
+        raise in_context(error, operation, layouts) from None
+
+
+def call(
+    operation: Operation,
+    operands: tuple[Any, ...],
+    options: tuple[Any, ...],
+    backend: Backend | None = None,
+) -> Any:
+    if backend is None:
+        backend = _backends.get(type(operands[0]))
+        if backend is None:
+            return interop.route(call, _backends, operation, operands, options)
+    array_type = backend.array_type
+    layouts: list[Layout] = []
+    values = []
+    for operand in operands:
+        if operand is None:
+            layouts.append(None)
+            continue
+        kind = type(operand)
+        if kind is array_type:
+            operand, layout = backend.inspect(operand)
+        elif kind is int or kind is float:
+            layout = _NUMBER
+        elif interop.is_on_host(operand):
+            layout = (interop.host_shape(operation, operand),)
+        else:
+            return interop.route(call, _backends, operation, operands, options)
+        layouts.append(layout)
+        values.append(operand)
+
+    try:
+        key = _dumps(options)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        raise interop.unusable_options(operation, options) from None
+    program = program_for(operation, key, *layouts)
+    results = program.run(backend, values)
+    if len(results) == 1:
+        return results[0]
+    if program.outputs:
+        return operation.returned(operands)
+    return tuple(results) or operands[0]  # an op that had nothing to do returns its input

@@ -1,0 +1,77 @@
+"""Calls on host arrays: checked as any other, then run by the NumPy reference."""
+
+from __future__ import annotations
+
+import pickle
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from . import reference
+from .operation import Job, Operation
+from .request import USER_ERRORS, Layout, Request, in_context
+
+_NUMBERS = (int, float, complex, np.generic)
+_VALUE_ROLES = ("on_value", "off_value", "label_smoothing", "grad_scale")
+_ARRAY_ROLES = ("y", "labels")
+
+
+def as_operands(operation: Operation, operands: Sequence[Any]) -> list[Any]:
+    """Turns all but the numbers that stand for themselves into NumPy arrays."""
+    converted = []
+    for position, (name, operand) in enumerate(zip(operation.operands, operands, strict=True)):
+        if name in operation.outputs and operand is not None:
+            if not isinstance(operand, np.ndarray):
+                raise TypeError(f"{name} must be an array, not {type(operand).__name__}")
+            if not operand.flags.writeable:
+                raise ValueError(f"{name} is read-only")
+        elif isinstance(operand, np.ma.MaskedArray):
+            raise TypeError(f"{name} is a masked array, whose mask would be lost; pass its data")
+        elif not position or name in _ARRAY_ROLES or not (operand is None or isinstance(operand, _NUMBERS) or name in _VALUE_ROLES):
+            operand = np.asarray(operand)
+        converted.append(operand)
+    return converted
+
+
+def layout_of(name: str, operand: Any) -> Layout:
+    if operand is None:
+        return None
+    if isinstance(operand, np.ndarray) and name not in _VALUE_ROLES:
+        dtype = operand.dtype if operand.dtype.isnative else operand.dtype.newbyteorder("=")
+        return operand.shape, operand.strides, dtype, 0, None
+    return (np.shape(operand),)
+
+
+@lru_cache(256)
+def _job_for(operation: Operation, options: bytes, *layouts: Layout) -> Job:
+    request = Request(operation, layouts, pickle.loads(options))
+    return request.describe(request.operands())
+
+
+def check_host_values(job: Job, operation: Operation, operands: Sequence[Any]) -> None:
+    for array in job.host_operands:
+        if array and array.encode:
+            array.encode(operands[operation.operands.index(array.name)])
+
+
+def check(operation: Operation, operands: Sequence[Any], options: Sequence[Any]) -> list[Any]:
+    layouts: list[Layout] = []
+    try:
+        operands = as_operands(operation, operands)
+        layouts = list(map(layout_of, operation.operands, operands))
+        check_host_values(_job_for(operation, pickle.dumps(options), *layouts), operation, operands)
+    except (pickle.PicklingError, AttributeError) as error:
+        raise in_context(TypeError(error), operation, layouts) from None
+    except USER_ERRORS as error:
+        raise in_context(error, operation, layouts) from None
+    return operands
+
+
+def call(operation: Operation, operands: Sequence[Any], options: Sequence[Any]) -> Any:
+    operands = check(operation, operands, options)
+    given = operation.join(operands, options)
+    return getattr(reference, operation.name)(
+        **{n: v for n, v in given.items() if v is not None or n == "axis"}
+    )

@@ -1,0 +1,120 @@
+"""Sends a call where its kind of array belongs, and returns results of the same kind."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from . import host
+from .layout import Shape, Spec
+from .limits import MAX_HOST_VALUES
+from .operation import Operation
+
+_CUDA_DEVICE_TYPES = (2, 13)  # DLPack's kDLCUDA and kDLCUDAManaged
+_PLAIN = (np.ndarray, np.generic, int, float, complex, list, tuple, range)
+
+
+def library_of(value: Any) -> str:
+    for library, name in ("cupy", "ndarray"), ("torch", "Tensor"), ("jax", "Array"):
+        if isinstance(value, getattr(sys.modules.get(library), name, ())):
+            return library
+    return "dask" if isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ())) else ""
+
+
+def is_on_gpu(value: Any) -> bool:
+    if value is None or isinstance(value, _PLAIN):
+        return False
+    library = library_of(value)
+    if library == "torch":
+        return bool(value.is_cuda)
+    if library == "cupy":
+        return True
+    if hasattr(value, "__dlpack_device__"):
+        return value.__dlpack_device__()[0] in _CUDA_DEVICE_TYPES
+    return hasattr(value, "__cuda_array_interface__")
+
+
+def is_on_host(value: Any) -> bool:
+    return isinstance(value, _PLAIN) or not (is_on_gpu(value) or library_of(value) == "dask")
+
+
+def host_shape(operation: Operation, value: Any) -> Shape:
+    """The shape of host values beside GPU arrays, without reading a long list."""
+    if isinstance(value, list | tuple | range) and len(value) > MAX_HOST_VALUES:
+        return (len(value),)
+    try:
+        return tuple(np.shape(value))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{operation.name}: cannot read {value!r} as values: {error}") from None
+
+
+def unusable_options(operation: Operation, options: Sequence[Any]) -> TypeError:
+    given = ", ".join(f"{n}={v!r}" for n, v in zip(operation.options, options, strict=True))
+    return TypeError(
+        f"{operation.name}: options must be integers, strings, dtypes, or lists, tuples or "
+        f"arrays of those; got {given}"
+    )
+
+
+def load_runtime(name: str) -> ModuleType:
+    try:
+        from . import runtime
+    except ImportError as error:
+        raise ImportError(
+            f"{name}: GPU arrays need CuPy, which failed to import ({error}). Install cupyops "
+            "with the extra cuda12 or cuda13, whichever matches the driver"
+        ) from error
+    return runtime
+
+
+def route(
+    call: Callable[..., Any],
+    backends: dict[type, Any],
+    operation: Operation,
+    operands: tuple[Any, ...],
+    options: tuple[Any, ...],
+) -> Any:
+    """Runs a call whose operands are not all plain CuPy arrays and host values."""
+    name = operation.name
+    if all(operand is None or isinstance(operand, _PLAIN) for operand in operands):
+        return host.call(operation, operands, options)
+    libraries = [library_of(operand) for operand in operands]
+    if "dask" in libraries:
+        from . import dask_ops
+
+        return dask_ops.run(name, operation.join(operands, options))
+    for role, library, operand in zip(operation.operands, libraries, operands, strict=True):
+        if library == "torch" and operand.requires_grad:
+            raise ValueError(f"{name}: {role} requires grad, which is not tracked; detach() it")
+        if library == "jax" and role in operation.outputs:
+            raise TypeError(f"{name}: {role} is a JAX array, which cannot be written to")
+        if isinstance(operand, Spec):
+            raise TypeError(f"{name}: {role} is a Spec, which only validate and configure take")
+
+    on_gpu = [is_on_gpu(operand) for operand in operands]
+    if any(on_gpu) and not on_gpu[0]:
+        raise TypeError(
+            f"{name}: {operation.operands[0]} is on the host but "
+            f"{operation.operands[on_gpu.index(True)]} is on a GPU; move one of them"
+        )
+    if on_gpu[0]:
+        runtime = load_runtime(name)
+    if libraries[0] == "torch":
+        from . import torch_arrays
+
+        result = torch_arrays.run(call, operation, operands, options, on_gpu)
+    elif libraries[0] == "jax":
+        from . import jax_arrays
+
+        result = jax_arrays.run(call, operation, operands, options, on_gpu)
+    elif on_gpu[0]:
+        backends[runtime.Backend.array_type] = runtime.backend()
+        result = runtime.call_adopted(call, operation, operands, options, on_gpu)
+    else:
+        result = host.call(operation, operands, options)
+    writes = operation.outputs and operands[operation.operands.index(operation.outputs[0])]
+    return result if writes is None or not operation.outputs else operation.returned(operands)

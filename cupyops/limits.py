@@ -1,0 +1,22 @@
+"""What a GPU offers, as plain data for the planners, and the library's own limits."""
+
+from typing import NamedTuple
+
+MAX_RANK = 16
+MAX_ITEMS = 2**40
+MAX_HOST_VALUES = 16
+MAX_BLOCKS = 2**31 - 1
+
+
+class Limits(NamedTuple):
+    compute_capability: int
+    multiprocessors: int
+    shared_per_block: int
+    shared_per_multiprocessor: int
+
+    @property
+    def largest_cluster(self) -> int:
+        return 8 if self.compute_capability >= 90 else 1
+
+
+OLDEST = Limits(75, 40, 64 * 1024, 64 * 1024)  # a T4

@@ -1,0 +1,90 @@
+"""What an op hands to the rest of the library."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from .layout import Array, Shape
+from .problems import Problem
+
+
+class HostValues(NamedTuple):
+    """An operand that is not an array of the call's kind: a number, a list or a NumPy array."""
+
+    name: str
+    shape: Shape
+
+
+class Job(NamedTuple):
+    """A checked call. A result named like no given operand is to be allocated."""
+
+    results: Sequence[Array]
+    problems: Sequence[Problem]  # in order; the last is the op's own
+    host_operands: Sequence[Array | None] = ()
+    may_replace: tuple[str, ...] = ()  # the inputs that `out` can be, with no temporary
+    # Runs first, and is waited for. The function gets its results' values, and may raise.
+    guard: tuple[Job, Callable[..., None]] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """`describe` checks a call and returns its Job.
+
+    Its positional parameters are the operands: arrays and values that may change from call to call
+    without a new plan. The first decides the kind of the result. Its keyword-only parameters are
+    the options. Both are named as in the public function, whose `out` comes last.
+    """
+
+    name: str
+    describe: Callable[..., Job]
+    operands: tuple[str, ...]
+    options: tuple[str, ...]
+    outputs: tuple[str, ...]  # the operands that are written
+    kernel: str | None = None  # forced by `configure`
+    planned: tuple[Any, ...] | None = None  # the only layouts that a Plan accepts
+
+    def split(self, arguments: dict[str, Any]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        """The operands and the options among the public function's arguments."""
+        if len(self.outputs) == 2:
+            pair = self.pair(arguments["out"], arguments.get("return_sign", True))
+            arguments = arguments | dict(zip(self.outputs, pair, strict=True))
+        operands = tuple([arguments[name] for name in self.operands])
+        return operands, tuple([arguments[name] for name in self.options])
+
+    def join(self, operands: Sequence[Any], options: Sequence[Any]) -> dict[str, Any]:
+        """The inverse of `split`."""
+        arguments = dict(zip(self.operands + self.options, (*operands, *options), strict=True))
+        if len(self.outputs) == 2:
+            pair = tuple([arguments.pop(name) for name in self.outputs])
+            arguments["out"] = pair[0] if pair[1] is None else pair
+        return arguments
+
+    def returned(self, operands: Sequence[Any]) -> Any:
+        """The given outputs, as the public function returns them."""
+        if self.outputs == ("dst",):
+            return None
+        given = [out for out in operands[-len(self.outputs) :] if out is not None]
+        return given[0] if len(given) == 1 else tuple(given)
+
+    def pair(self, out: Any, both: Any = True) -> tuple[Any, Any]:
+        """The two outputs of an op that has two results, or with `both` false only the first."""
+        if out is None or not both:
+            return out, None
+        if not isinstance(out, tuple | list) or len(out) != 2 or any(a is None for a in out):
+            raise TypeError(f"{self.name}: out must be a pair of arrays, not {type(out).__name__}")
+        return out[0], out[1]
+
+
+OPERATIONS: dict[str, Operation] = {}
+
+
+def operation(name: str, describe: Callable[..., Job]) -> Operation:
+    parameters = inspect.signature(describe).parameters.values()
+    options = tuple(p.name for p in parameters if p.kind == p.KEYWORD_ONLY)
+    operands = tuple(p.name for p in parameters if p.kind != p.KEYWORD_ONLY)
+    outputs = tuple(operand for operand in operands if operand.startswith(("out", "dst")))
+    OPERATIONS[name] = Operation(name, describe, operands, options, outputs)
+    return OPERATIONS[name]

@@ -1,0 +1,51 @@
+"""Plans copy_direct.cu."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..layout import SECTOR, count
+from ..limits import Limits
+from ..problems import FLOAT32, OUT, Copy, X
+from .launch import Declined, Launch, axis_words, ceil_div, index_type, launch
+
+# Measured on an H100.
+THREADS = 256
+THREAD_BYTES = 32
+SHORTEST_RUN = 128
+
+OFFSET_TYPES = np.dtype("int32"), np.dtype("int64")
+
+
+def transform_settings(problem: Copy) -> dict[str, Any]:
+    """The settings of transform.cuh."""
+    return {"SATURATES": problem.real is not None, "Real": problem.real or FLOAT32}
+
+
+def vectors(problem: Copy, limits: Limits) -> list[Launch]:
+    """Accepts only layouts on which the direct copy uses whole sectors."""
+    extent, strides = problem.axes[0]
+    if abs(strides[X]) > SECTOR or strides[OUT] != problem.arrays[OUT].dtype.itemsize:
+        raise Declined("source and target do not share a fastest axis")
+    if len(problem.axes) > 1 and extent * strides[OUT] < SHORTEST_RUN:
+        raise Declined(f"the fastest axis is shorter than {SHORTEST_RUN} bytes")
+    return elements(problem, limits)
+
+
+def elements(problem: Copy, limits: Limits) -> list[Launch]:
+    total = count(problem.axes)
+    widest = max(problem.arrays[X].dtype.itemsize, problem.arrays[OUT].dtype.itemsize)
+    items = min(8, THREAD_BYTES // widest)
+    far = any(array.high - array.low >= 2**31 for array in problem.arrays)
+    settings = transform_settings(problem) | {
+        "THREADS": THREADS,
+        "ITEMS": items,
+        "RANK": len(problem.axes),
+        "Index": index_type(total),
+        "Offset": OFFSET_TYPES[far],
+    }
+    geometry = [total, *axis_words(problem.axes)]
+    blocks = ceil_div(total, THREADS * items)
+    return [launch("copy_direct", problem, settings, geometry, blocks, THREADS)]

@@ -1,0 +1,49 @@
+"""Plans one_hot_tiled.cu."""
+
+from __future__ import annotations
+
+from ..layout import count
+from ..limits import Limits
+from ..problems import OUT, MemoryFormat, OneHot, X
+from .launch import Declined, Launch, launch
+from .tiling import DIRECT, columns_fill_sectors, cut, sector_items, staged_levels, tiling
+
+# Measured on an H100.
+THREADS = 256
+TILE_BYTES = 16 * 1024
+WHOLE_WIDTH_BYTES = 4096  # up to here, a tile takes all the columns and is a single run
+RUN_BYTES = 512  # the shortest run otherwise
+
+
+def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
+    memory_format = problem.key[2]
+    if memory_format == MemoryFormat.STRIDED:
+        raise Declined("the result has no axis without gaps")
+    labels, out = problem.arrays[:2]
+    size = out.dtype.itemsize
+    levels = staged_levels(
+        problem.kept, (problem.classes,), OUT, memory_format == MemoryFormat.ROWS
+    )
+    inner, classes = count(levels.columns), problem.classes.extent
+    line_bytes = classes * size + labels.dtype.itemsize
+
+    width = max(TILE_BYTES // line_bytes, RUN_BYTES // size)
+    if inner * size <= WHOLE_WIDTH_BYTES and inner * labels.dtype.itemsize <= TILE_BYTES:
+        width = max(width, inner)
+    overlap = 0 if columns_fill_sectors(out, OUT, levels) else sector_items(out)
+    columns = cut(inner, width, sector_items(out), overlap)
+    items = cut(classes, TILE_BYTES // (columns.size * size), 1 if inner > 1 else sector_items(out))
+    dense = inner == 1 or problem.classes.strides[OUT] == columns.size * size
+    fitting = TILE_BYTES // (columns.size * line_bytes) if dense else 1
+    slabs = cut(count(levels.slabs), max(fitting, 1), 32 if fitting > 128 else 1)
+
+    tiles = tiling(problem.arrays, levels, [columns, items, slabs], [X, OUT])
+    if tiles.placements[OUT] == DIRECT or tiles.starts[-1] > limits.shared_per_block:
+        raise Declined("the result's tile cannot be kept in shared memory")
+    geometry = [*tiles.geometry, problem.wrap, *tiles.starts[OUT:]]
+    settings = tiles.settings | {"MAX_THREADS": THREADS}
+    return [
+        launch(
+            "one_hot_tiled", problem, settings, geometry, tiles.blocks, THREADS, tiles.starts[-1]
+        )
+    ]

@@ -1,0 +1,275 @@
+"""Plans softmax.cu: chooses the tile and the team for each kind of layout."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+
+from ..layout import Axis, count, dense_strides, whole_array
+from ..limits import Limits
+from ..problems import OUT, MemoryFormat, Reduction, X, reduction
+from .launch import WARP, Declined, Launch, ceil_div, floor_power_of_two
+from .softmax_launch import (
+    EMIT,
+    MERGE,
+    SUMMARIZE,
+    THREADS,
+    Design,
+    hiding,
+    item_bytes,
+    reduce_launch,
+    state_bytes,
+    with_array,
+)
+from .tiling import (
+    ITEM,
+    Cut,
+    Levels,
+    columns_fill_sectors,
+    cut,
+    sector_items,
+    staged_levels,
+)
+
+# Measured on an H100.
+TILE_BYTES = 32 * 1024  # of a tile whose size is free
+LANE_BYTES = 64  # a row gets as many lanes as leave each at least this much
+ROW_BYTES = 52 * 1024  # a longer row goes to a cluster
+# What it costs to have only this many blocks on a multiprocessor, and to use a cluster.
+RESIDENT_COSTS = {6: 0.0, 4: 0.01, 3: 0.03, 2: 0.10}
+CLUSTER_COST = 0.01
+RUN_COST, PARTIAL_COST, OVERLAP_COST = 8, 110, 0.5  # in bytes, as in copy_box.py
+SPLIT_COST = 0.55
+SPLIT_BLOCKS = 24  # for each multiprocessor
+STREAM_BYTES = 16 * 1024
+
+# Rounding errors grow with the number of terms that one thread adds in a row.
+MOST_ITEMS_PER_LANE = 512
+
+Planner = Callable[[Reduction, Limits], list[Launch]]
+
+
+def _with_total(planner: Planner) -> Planner:
+    """Has each block leave a sum, and adds the launches that total those, if a total is wanted."""
+
+    @wraps(planner)
+    def plan(problem: Reduction, limits: Limits) -> list[Launch]:
+        if problem.total is None:
+            return planner(problem, limits)
+        unsized = whole_array("sums", (), problem.real)
+        launches = planner(with_array(problem, "SUMS", unsized, [0] * len(problem.kept)), limits)
+        (sums,) = [
+            each.arrays[each.variant.roles.index("SUMS")]
+            for each in launches
+            if "SUMS" in each.variant.roles
+        ]
+        divisor = dict(zip(problem.roles, problem.arrays, strict=True)).get("DIVISOR")
+        cast = {"X": sums, "DIVISOR": divisor, "RESULT": problem.total}
+        return launches + strided(reduction("Total", problem.real, cast, [0]), limits)
+
+    return plan
+
+
+def _levels(problem: Reduction, *formats: MemoryFormat) -> Levels:
+    memory_format = problem.key[2]
+    if memory_format not in formats:
+        raise Declined(f"the memory format is {memory_format.value}")
+    return staged_levels(problem.kept, problem.reduced, X, memory_format == MemoryFormat.ROWS)
+
+
+def _share_of_line(length: int, cluster: int, multiple: int) -> Cut:
+    size = min(length, ceil_div(length, cluster * multiple) * multiple)
+    return Cut(length, size, size, cluster)
+
+
+def _refuse_tiny_tiles(design: Design, problem: Reduction) -> None:
+    columns, items, slabs = design.cuts
+    if design.levels.batch and columns.size * items.size * slabs.size * item_bytes(problem) < 1024:
+        if count(design.levels.batch) > 1024:
+            raise Declined("the input is made of too many small pieces")
+
+
+@_with_total
+def rows(problem: Reduction, limits: Limits) -> list[Launch]:
+    """Lines that are gapless in memory: many to a block, or one to a block or a cluster."""
+    levels = _levels(problem, MemoryFormat.ROWS)
+    length, lines = count(levels.items), count(problem.kept)
+    row_bytes = length * item_bytes(problem)
+    # With few rows, latency counts: spread them over more blocks and threads.
+    idle = limits.multiprocessors // lines
+    cluster = max(ceil_div(row_bytes, ROW_BYTES), min(idle, row_bytes // STREAM_BYTES))
+    cluster = min(cluster, limits.largest_cluster)
+    items = _share_of_line(length, cluster, WARP)
+    share_bytes = row_bytes // cluster
+    lanes = floor_power_of_two(share_bytes // (LANE_BYTES // 4 if idle else LANE_BYTES))
+    crowded = 3 * share_bytes > limits.shared_per_multiprocessor
+    lanes = min(lanes, 2 * THREADS if idle or crowded else THREADS)
+    if lanes == 1 and row_bytes % 16 == 0 and length >= 8 and problem.arrays[X].dtype.itemsize < 4:
+        lanes = 2  # single lanes would meet four to a bank
+    teams = max(1, THREADS // lanes) if cluster == 1 else 1
+    rounds = ceil_div(LANE_BYTES, row_bytes) if lanes <= 2 and lines > 2**16 else 1
+    slabs = cut(count(levels.slabs), teams * rounds, teams)
+    design = Design(levels, [cut(1, 1), items, slabs], lanes, True, cluster)
+    _refuse_tiny_tiles(design, problem)
+    return [reduce_launch(problem, limits, design)]
+
+
+def _overlap(problem: Reduction, levels: Levels) -> int:
+    """How many columns neighbouring tiles share, so that they store whole sectors."""
+    if "OUT" not in problem.roles or columns_fill_sectors(problem.arrays[OUT], OUT, levels):
+        return 0
+    return sector_items(problem.arrays[OUT])
+
+
+def _is_dense_slab(levels: Levels) -> bool:
+    return levels.items[0].strides[X] == count(levels.columns) * levels.columns[0].strides[X]
+
+
+def _column_design(levels: Levels, columns: Cut, items: Cut, slabs: int, threads: int) -> Design:
+    slab_cut = cut(count(levels.slabs), slabs)
+    lanes = max(1, min(threads // (columns.size * slab_cut.size), items.size // 4))
+    return Design(levels, [columns, items, slab_cut], lanes, True)
+
+
+@_with_total
+def columns(problem: Reduction, limits: Limits) -> list[Launch]:
+    """Lines across a strided axis: a tile of their whole height, in a block or a cluster."""
+    levels = _levels(problem, MemoryFormat.COLUMNS)
+    length, inner, size = count(levels.items), count(levels.columns), item_bytes(problem)
+    itemsize, multiple = problem.arrays[X].dtype.itemsize, sector_items(problem.arrays[X])
+    dense = _is_dense_slab(levels)
+    if dense and length * inner * size <= TILE_BYTES:
+        slabs = TILE_BYTES * 3 // 4 // (length * inner * size) or 1
+        design = _column_design(levels, cut(inner, inner), cut(length, length), slabs, THREADS)
+        _refuse_tiny_tiles(design, problem)
+        return [reduce_launch(problem, limits, design)]
+
+    overlap = _overlap(problem, levels)
+    ragged = bool(overlap)
+    if problem.in_place:
+        overlap = 0  # a neighbour may already have overwritten the shared columns
+    padding = 0 if columns_fill_sectors(problem.arrays[X], X, levels) else 24 * size // itemsize
+    best = (SPLIT_COST if "OUT" in problem.roles else 0.1, cut(1, 1), 0, 0)
+    for cluster in 1, 2, 4, 8:
+        if cluster > limits.largest_cluster or best[0] < 0.02 + CLUSTER_COST * cluster.bit_length():
+            break
+        height = ceil_div(length, cluster)
+        for resident, cost in RESIDENT_COSTS.items():
+            threads = THREADS if resident > 3 else 2 * THREADS
+            room = limits.shared_per_multiprocessor // resident - 1280
+            room -= threads * state_bytes(problem) * min(cluster, 2)
+            cost += CLUSTER_COST * (cluster.bit_length() - 1)
+            if dense and height * inner * size <= room and (cluster == 1 or inner <= threads):
+                across = cut(inner, inner)
+            else:
+                width = (room // height - padding) // size
+                if width > threads and (cluster > 1 or height > 32):
+                    width = threads
+                width = (width - overlap) // multiple * multiple + overlap
+                if width <= overlap:
+                    continue
+                across = cut(inner, width, multiple, overlap)
+                lost = OVERLAP_COST * overlap * itemsize if overlap else PARTIAL_COST * ragged
+                cost += (RUN_COST + lost) / (across.step * itemsize)
+                cost += PARTIAL_COST / (inner * itemsize) if overlap else 0
+            if cost < best[0]:
+                best = cost, across, cluster, threads
+    _, across, cluster, threads = best
+    if not cluster:
+        raise Declined("its lines are too tall to keep on chip")
+    design = _column_design(levels, across, _share_of_line(length, cluster, 1), 1, threads)
+    _refuse_tiny_tiles(design, problem)
+    return [reduce_launch(problem, limits, design._replace(cluster=cluster))]
+
+
+def _streaming_design(problem: Reduction, levels: Levels, overlap: int = 0) -> Design:
+    """Tiles that take only a piece of each line."""
+    length, size = count(levels.items), item_bytes(problem)
+    if not levels.columns:
+        items = cut(length, STREAM_BYTES // size, THREADS)
+        return Design(levels, [cut(1, 1), items, cut(count(levels.slabs), 1)], THREADS, True)
+    inner = count(levels.columns)
+    width = THREADS if inner <= THREADS else THREADS // 2
+    if "OUT" in problem.roles:
+        width = inner if inner * size <= 2048 and _is_dense_slab(levels) else THREADS
+    across = cut(inner, width, sector_items(problem.arrays[X]), overlap)
+    tile_bytes = TILE_BYTES if "OUT" in problem.roles else STREAM_BYTES
+    return _column_design(
+        levels, across, cut(length, tile_bytes // (across.size * size)), 1, THREADS
+    )
+
+
+@_with_total
+def split(problem: Reduction, limits: Limits) -> list[Launch]:
+    """Lines of any length, streamed through shared memory; twice, if a full result is written."""
+
+    def design(phase_problem: Reduction) -> Design:
+        levels = _levels(phase_problem, MemoryFormat.ROWS, MemoryFormat.COLUMNS)
+        overlap = _overlap(phase_problem, levels) if levels.columns and not problem.in_place else 0
+        return _streaming_design(phase_problem, levels, overlap)
+
+    return _in_parts(problem, limits, design)
+
+
+def _in_parts(
+    problem: Reduction, limits: Limits, design_for: Callable[[Reduction], Design]
+) -> list[Launch]:
+    lines, state = count(problem.kept), state_bytes(problem)
+    line_strides = dense_strides(tuple([axis.extent for axis in problem.kept[::-1]]), state)[::-1]
+    unsized = whole_array("states", (2,), problem.real)
+    stateful = with_array(problem, "STATES", unsized, list(line_strides))
+    design = design_for(hiding(stateful, "OUT"))
+    across, items, slabs = design.cuts
+    length = items.extent
+
+    # Enough parts to fill the GPU, if their states stay far below the input in size.
+    groups = across.tiles * slabs.tiles * count(design.levels.batch)
+    affordable = (length * lines * problem.arrays[X].dtype.itemsize // 200 + 2**18) // (
+        lines * state
+    )
+    wanted = max(1, min(SPLIT_BLOCKS * limits.multiprocessors // groups, affordable))
+    steps = min(
+        ceil_div(items.tiles, wanted), MOST_ITEMS_PER_LANE * design.lanes // items.size or 1
+    )
+    parts = ceil_div(items.tiles, steps)
+    design.cuts[ITEM] = Cut(length, items.size, items.size * ceil_div(items.tiles, parts), parts)
+    states = whole_array("states", (lines * parts * state // problem.real.itemsize,), problem.real)
+    stateful = stateful._replace(arrays=(*problem.arrays, states))
+    if parts == 1 and "OUT" not in problem.roles:
+        return [reduce_launch(hiding(stateful, "STATES"), limits, design)]
+
+    summarize = hiding(stateful, "OUT", "SUMS")
+    launches = [reduce_launch(summarize, limits, design, SUMMARIZE, lines * state)]
+    unit = Axis(1, (0,) * len(stateful.arrays))
+    levels = Levels(stateful.kept or (unit,), (unit._replace(extent=parts),), ())
+    across = cut(lines, 8 if parts > 64 else THREADS // 4)
+    lanes = min(ceil_div(parts, 4), 2 * THREADS // across.size)
+    merge = Design(levels, [across, cut(parts, parts), cut(1, 1)], lanes, False)
+    launches.append(reduce_launch(hiding(stateful, "OUT"), limits, merge, MERGE, lines * state))
+    if "OUT" in problem.roles:
+        emit = hiding(stateful, "SUMS")
+        launches.append(reduce_launch(emit, limits, design_for(emit), EMIT))
+    return launches
+
+
+def _direct_design(problem: Reduction, items_per_lane: int) -> Design:
+    # Columns are the kept axes inside the first reduced axis that spans a few sectors.
+    wide = [abs(s[X]) for extent, s in problem.reduced if extent * abs(s[X]) >= 64]
+    inside = min(wide, default=1 << 63)
+    inner = len([axis for axis in problem.kept if 0 < abs(axis.strides[X]) < inside])
+    levels = Levels(problem.kept[:inner], problem.reduced, problem.kept[inner:])
+    length = count(levels.items)
+    lanes = min(floor_power_of_two(length // 8), THREADS // min(count(levels.columns), WARP))
+    across = cut(count(levels.columns), THREADS // lanes)
+    slabs = cut(count(levels.slabs), THREADS // (lanes * across.size))
+    return Design(levels, [across, cut(length, items_per_lane * lanes), slabs], lanes, False)
+
+
+@_with_total
+def strided(problem: Reduction, limits: Limits) -> list[Launch]:
+    """Any layout, read where it lies; the second pass relies on the caches."""
+    few_lines = count(problem.kept) < limits.multiprocessors
+    design = _direct_design(problem, MOST_ITEMS_PER_LANE // (4 if few_lines else 1))
+    if design.cuts[ITEM].tiles == 1:
+        return [reduce_launch(problem, limits, design)]
+    return _in_parts(problem, limits, lambda phase_problem: _direct_design(phase_problem, 32))

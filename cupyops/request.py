@@ -1,0 +1,89 @@
+"""One call, reduced to what decides its plan: the operands' layouts and the options."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .layout import Array, whole_array
+from .limits import MAX_ITEMS, MAX_RANK
+from .operation import HostValues, Job, Operation
+
+# None for an operand left out; (shape,) for host values; else (shape, strides, dtype, address
+# modulo a sector, device).
+Layout = tuple[Any, ...] | None
+USER_ERRORS = (TypeError, ValueError, IndexError, OverflowError)
+
+
+def essence(layout: Layout) -> Layout:
+    """What a Plan fixes: not the address, nor strides that are never used."""
+    if layout is None or len(layout) == 1:
+        return layout
+    shape, strides, dtype = layout[:3]
+    pairs = zip(shape, strides, strict=True)
+    return shape, tuple([stride if n > 1 and 0 not in shape else 0 for n, stride in pairs]), dtype
+
+
+def in_context(error: Exception, operation: Operation, layouts: Sequence[Layout]) -> Exception:
+    """The same error, naming the function and its input."""
+    message = f"{operation.name}: {error}"
+    if layouts and layouts[0] and len(layouts[0]) > 1:
+        shape, _, dtype = layouts[0][:3]
+        message += f" ({operation.operands[0]} has shape {shape} and dtype {dtype})"
+    kinds = (np.exceptions.AxisError, *USER_ERRORS)
+    return next(kind for kind in kinds if isinstance(error, kind))(message)
+
+
+class Request(NamedTuple):
+    operation: Operation
+    layouts: Sequence[Layout]
+    options: Sequence[Any]
+
+    def operands(self) -> dict[str, Any]:
+        operands: dict[str, Any] = {}
+        for name, layout in zip(self.operation.operands, self.layouts, strict=True):
+            if layout is None or len(layout) == 1:
+                operands[name] = layout and HostValues(name, layout[0])
+            else:
+                shape, strides, dtype, residue, _ = layout
+                operands[name] = check_size(whole_array(name, shape, dtype, strides, residue))
+        return operands
+
+    def describe(self, operands: dict[str, Any]) -> Job:
+        operation = self.operation
+        job = operation.describe(
+            *operands.values(), **dict(zip(operation.options, self.options, strict=True))
+        )
+        if operation.planned is not None:
+            self._check_planned(operation.planned)
+        return job
+
+    def _check_planned(self, planned: Sequence[Layout]) -> None:
+        names = self.operation.operands
+        for name, layout, wanted in zip(names, self.layouts, planned, strict=True):
+            if essence(layout) != wanted and not (
+                layout is None and name in self.operation.outputs
+            ):
+                raise ValueError(
+                    f"the plan needs {name} to be {_words(wanted)}, not {_words(essence(layout))}"
+                )
+
+
+def _words(layout: Layout) -> str:
+    if layout is None:
+        return "left out"
+    if len(layout) == 1:
+        return f"host values of shape {layout[0]}"
+    return "an array of shape {}, strides {} and dtype {}".format(*layout)
+
+
+def check_size(array: Array) -> Array:
+    if len(array.shape) > MAX_RANK:
+        raise ValueError(f"{array.name} has {len(array.shape)} axes; the limit is {MAX_RANK}")
+    if array.size > MAX_ITEMS or max(array.shape, default=0) > MAX_ITEMS:
+        raise ValueError(
+            f"{array.name} of shape {array.shape} is too large; the limit is 2**40 items"
+        )
+    return array

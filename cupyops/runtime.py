@@ -1,0 +1,194 @@
+"""Compiles and launches through CuPy. No other module of the kernels' path imports it."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import cupy
+
+from . import source
+from .layout import SECTOR
+from .limits import OLDEST, Limits
+from .planners.launch import Launch
+
+if TYPE_CHECKING:
+    from .program import Program
+
+Step = tuple[int, int, int, int, Any, bytes]  # function, blocks, threads, shared, pack, constants
+
+ARGUMENTS_START = 16
+ARGUMENT_BYTES = 4096  # CUDA's limit for one launch
+
+_ndarray = cupy.ndarray
+_get_device = cupy.cuda.runtime.getDevice
+_current_stream = cupy.cuda.get_current_stream
+_launch_kernel = cupy.cuda.driver.launchKernel
+_keeper = ThreadPoolExecutor(1, "cupyops")  # starts its thread when first used
+
+
+def current_device() -> int | None:
+    """None on a machine without a usable GPU."""
+    try:
+        return int(_get_device()) if cupy.cuda.runtime.getDeviceCount() else None
+    except cupy.cuda.runtime.CUDARuntimeError:
+        return None
+
+
+@cache
+def limits(device: int) -> Limits:
+    gpu = cupy.cuda.Device(device)
+    capability, attributes = int(gpu.compute_capability), gpu.attributes
+    if capability < OLDEST.compute_capability:
+        raise RuntimeError(
+            f"cupyops needs compute capability 7.5 or later; GPU {device} has {capability / 10}"
+        )
+    return Limits(
+        capability,
+        attributes["MultiProcessorCount"],
+        attributes["MaxSharedMemoryPerBlockOptin"],
+        attributes["MaxSharedMemoryPerMultiprocessor"],
+    )
+
+
+@cache
+def load_kernel(variant: source.Variant, device: int) -> tuple[Any, int]:
+    """The kernel and its CUfunction. It stays loaded, as a captured graph may point to it."""
+    with cupy.cuda.Device(device):
+        module = cupy.RawModule(code=source.text(variant), options=source.OPTIONS)
+        try:
+            kernel = module.get_function(variant.file)
+        except (ImportError, OSError, RuntimeError) as error:
+            error.args = (
+                f"cupyops could not compile its kernels: {error}. It needs NVRTC, which the "
+                "extras cuda12 and cuda13 install",
+            )
+            raise
+        kernel.max_dynamic_shared_size_bytes = limits(device).shared_per_block
+        # Undocumented, but launching through it saves 2 us a call over RawKernel.
+        return (module, kernel), kernel.kernel.ptr
+
+
+def step(launch: Launch, device: int, value_format: str, constants: bytes) -> Step:
+    pack = struct.Struct(f"={value_format}{len(constants)}s").pack_into
+    function = load_kernel(launch.variant, device)[1]
+    return function, launch.blocks, launch.threads, launch.shared_bytes, pack, constants
+
+
+class _Arguments(threading.local):
+    """Where a thread packs a launch: the driver reads it after the GIL is released."""
+
+    def __init__(self) -> None:
+        buffer = ctypes.create_string_buffer(ARGUMENTS_START + ARGUMENT_BYTES)
+        address = ctypes.addressof(buffer)
+        struct.pack_into("P", buffer, 0, address + ARGUMENTS_START)
+        self.packed = buffer, address
+        # The driver's launch needs a current context, which a new thread may not have yet.
+        cupy.cuda.runtime.setDevice(_get_device())
+
+
+class Backend:
+    """Runs programs on CuPy arrays. A subclass serves another library's arrays."""
+
+    array_type: type = _ndarray
+
+    def __init__(self) -> None:
+        self.arguments = _Arguments()
+
+    def inspect(self, array: Any) -> tuple[int, tuple[Any, ...]]:
+        """An array's address and layout."""
+        data = array.data
+        address = data.ptr
+        return address, (array.shape, array.strides, array.dtype, address % SECTOR, data.device_id)
+
+    def allocate(self, allocation: tuple[Any, ...], device: int) -> tuple[Any, int]:
+        array = _ndarray(*allocation)
+        return array, array.data.ptr
+
+    def stream(self, device: int) -> int:
+        return _current_stream().ptr  # type: ignore[no-any-return]
+
+    def scratch(self, size: int, device: int) -> tuple[Any, int]:
+        """Memory for work on the current stream: what owns it, and its address."""
+        stream = _current_stream()
+        if stream.is_capturing():
+            # The pool would hand the memory out again while the graph still writes to it.
+            memory = _GraphMemory(size, stream.ptr)
+            return memory, memory.ptr
+        pointer = cupy.cuda.alloc(size)
+        return pointer, pointer.ptr
+
+    def execute(self, program: Program, values: list[Any]) -> list[Any]:
+        device = program.device
+        if device != _get_device():
+            with cupy.cuda.Device(device):
+                return self.execute(program, values)
+        steps = program.steps
+        results = []
+        for allocation in program.allocations:
+            result, address = self.allocate(allocation, device)
+            results.append(result)
+            values.append(address)
+        if program.scratch_bytes:
+            _owner, address = self.scratch(program.scratch_bytes, device)
+            values.append(address)
+        stream = self.stream(device)
+        buffer, parameters = self.arguments.packed
+        for function, blocks, threads, shared, pack, constants in steps:
+            pack(buffer, ARGUMENTS_START, *values, constants)
+            _launch_kernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, parameters, 0)
+        return results
+
+
+class _GraphMemory:
+    """Allocated and freed by nodes of the graph that is being captured."""
+
+    def __init__(self, size: int, stream: int) -> None:
+        self.stream = stream
+        self.ptr = cupy.cuda.runtime.mallocAsync(size, stream)
+
+    def __del__(self) -> None:
+        if hasattr(self, "ptr"):
+            cupy.cuda.runtime.freeAsync(self.ptr, self.stream)
+
+
+@cache
+def backend() -> Backend:
+    return Backend()
+
+
+def adopt(array: Any) -> Any:
+    """A plain CuPy view of any GPU array, ordered after its producer's work."""
+    if isinstance(array, _ndarray):
+        return array if type(array) is _ndarray else array.view(type=_ndarray)
+    return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+
+
+def call_adopted(
+    call: Callable[..., Any],
+    operation: Any,
+    operands: tuple[Any, ...],
+    options: tuple[Any, ...],
+    on_gpu: list[bool],
+) -> Any:
+    """Calls an op on CuPy views of the operands that are on a GPU."""
+    views = [adopt(a) if gpu else a for a, gpu in zip(operands, on_gpu, strict=True)]
+    result = call(operation, tuple(views), options, backend())
+    if any(gpu and not isinstance(a, _ndarray) for a, gpu in zip(operands, on_gpu, strict=True)):
+        # Another library does not know that our stream still uses its memory, and could reuse it.
+        with views[0].device:
+            stream = _current_stream()
+            if not stream.is_capturing():
+                done = stream.record(cupy.cuda.Event(block=True, disable_timing=True))
+                _keeper.submit(_keep_until, done, views)
+    return result
+
+
+def _keep_until(event: Any, arrays: list[Any]) -> None:
+    with arrays[0].device:
+        event.synchronize()
