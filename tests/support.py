@@ -3,6 +3,8 @@
 import contextlib
 from unittest import mock
 
+from cupyops.call import program_for
+from cupyops.limits import OLDEST
 from tests import emulator
 
 
@@ -20,14 +22,15 @@ def choose_back_end():
 
 
 @contextlib.contextmanager
-def old_gpu():
-    """Plan for the oldest supported GPU, whichever one runs the kernels."""
-    from cupyops.call import program_for
-    from cupyops.limits import OLDEST
-
-    with mock.patch("cupyops.runtime.limits", return_value=OLDEST):
+def planning_for(limits):
+    """Plan for a lesser GPU than the one that runs the kernels."""
+    with mock.patch("cupyops.runtime.limits", return_value=limits):
         program_for.cache_clear()
         try:
             yield
         finally:
             program_for.cache_clear()
+
+
+def old_gpu():
+    return planning_for(OLDEST)

@@ -1,0 +1,165 @@
+"""One modest, ragged call for each op, and for each kernel, policy, phase and cluster path.
+
+The compile, sanitizer, stream and graph tests all go through it; test_dispatch.py checks that it
+leaves nothing out.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+import cupyops as ops
+from cupyops.limits import OLDEST
+from cupyops.testing import assert_parity, upload
+from tests import planning
+
+BFLOAT16 = ml_dtypes.bfloat16
+_random = np.random.default_rng(0)
+
+
+class Case(NamedTuple):
+    op: Callable
+    args: tuple
+    kwargs: dict
+    kernel: str | None
+
+    def with_arrays(self, change):
+        """The same call with `change` applied to each array."""
+
+        def changed(value):
+            return change(value) if isinstance(value, np.ndarray) else value
+
+        kwargs = {name: changed(value) for name, value in self.kwargs.items()}
+        return self._replace(args=tuple(map(changed, self.args)), kwargs=kwargs)
+
+    def program(self, limits=planning.H100):
+        specs = self.with_arrays(lambda array: ops.Spec(array.shape, array.dtype, array.strides))
+        return planning.program(
+            self.op, *specs.args, limits=limits, kernel=self.kernel, **specs.kwargs
+        )
+
+    def assert_parity(self):
+        assert_parity(self.op, *self.args, kernel=self.kernel, **self.kwargs)
+
+
+class Uploaded:
+    """A case whose arrays are on the GPU and whose kernels are compiled."""
+
+    def __init__(self, case):
+        self.case = case = case.with_arrays(upload)
+        self.arrays = [a for a in (*case.args, *case.kwargs.values()) if hasattr(a, "device")]
+        self.plan = ops.configure(case.op, *case.args, kernel=case.kernel, **case.kwargs)
+
+    def run(self):
+        """Return the arrays that the call wrote."""
+        op, args, kwargs, kernel = self.case
+        result = self.plan.run(*self.arrays) if kernel else op(*args, **kwargs)
+        if result is None:
+            return args[:1]
+        return result if isinstance(result, tuple) else (result,)
+
+
+def bits(arrays):
+    return [array.get().tobytes() for array in arrays]
+
+
+def _case(op, *args, kernel=None, **kwargs):
+    return Case(op, args, kwargs, kernel)
+
+
+def _scores(*shape, dtype="float32"):
+    return (3 * _random.standard_normal(shape, "float32")).astype(dtype)
+
+
+def _whole(*shape, below=256, dtype="uint8"):
+    return _random.integers(below, size=shape).astype(dtype)
+
+
+def _loss(shape, axis, dtype="float32", **kwargs):
+    labels = _whole(*np.delete(shape, axis), below=shape[axis], dtype="int64")
+    return _case(ops.cross_entropy, _scores(*shape, dtype=dtype), labels, axis=axis, **kwargs)
+
+
+def _backward(op, forward, shape, axis, dtype="float32", **kwargs):
+    y = forward(_scores(*shape, dtype=dtype), axis)
+    return _case(op, _scores(*shape, dtype=dtype), y, axis, **kwargs)
+
+
+_SPLIT = "softmax_split"
+
+REDUCTIONS = {
+    "rows of 3": _case(ops.softmax, _scores(1001, 3), -1),
+    "rows within a warp": _case(ops.softmax, _scores(301, 197, dtype="float16")[1:], -1),
+    "padded rows": _case(ops.softmax, _scores(203, 64, dtype=BFLOAT16), -1),
+    "rows over warps": _case(ops.log_softmax, _scores(7, 3001, dtype="float64"), -1),
+    "rows over a cluster": _case(ops.softmax, _scores(2, 70001, dtype="float16"), -1),
+    "masked rows": _case(
+        ops.softmax,
+        _scores(3, 37, 131, dtype="float16"),
+        -1,
+        scale=0.125,
+        bias=_scores(131),
+        where=_whole(37, 131, below=4, dtype=bool),
+    ),
+    "short columns": _case(ops.softmax, _scores(37, 21, 3), 1),
+    "overlapping columns": _case(ops.softmax, _scores(2, 21, 3003, dtype="float16"), 1),
+    "columns over a cluster": _case(ops.softmax, _scores(2003, 67), 0),
+    "split rows": _case(ops.softmax, _scores(2, 60011), -1, kernel=_SPLIT),
+    "split columns": _case(ops.log_softmax, _scores(301, 601), 0, kernel=_SPLIT),
+    "sum in parts": _case(ops.logsumexp, _scores(1, 9001), -1, kernel=_SPLIT),
+    "streamed columns": _case(
+        ops.softmax_argmax, _scores(131, 5603, dtype="int8"), 0, kernel=_SPLIT
+    ),
+    "strided lines": _case(ops.softmax, _scores(9, 11, 13, 6)[..., ::2], (0, 2)),
+    "strided lines in parts": _case(ops.softmax, _scores(80022)[::-2]),
+    "signed sum": _case(ops.logsumexp, _scores(37, 301), 1, _scores(301), return_sign=True),
+    "argmax of columns": _case(ops.softmax_argmax, _scores(2, 21, 1003, dtype="float16"), 1),
+    "argmax over a cluster": _case(ops.softmax_argmax, _scores(2, 33001), -1),
+    "argmax in parts": _case(ops.softmax_argmax, _scores(2, 20011), -1, kernel=_SPLIT),
+    "backward": _backward(ops.softmax_backward, ops.softmax, (37, 301), 1, BFLOAT16, scale=0.5),
+    "log backward": _backward(ops.log_softmax_backward, ops.log_softmax, (2, 21, 403), 1),
+    "mean loss": _loss((37, 1001), 1, "float16", return_grad=True),
+    "smoothed loss": _loss((2, 21, 403), 1, weight=abs(_scores(21)), label_smoothing=0.1),
+    "loss over a cluster": _loss((2, 33001), 1, reduction="none", return_grad=True),
+    "loss in parts": _loss((2, 20011), 1, reduction="sum", return_grad=True, kernel=_SPLIT),
+}
+
+_FRAME = _whole(67, 101, 4)
+_SCALE = [[[0.5]], [[0.25]], [[2.0]]]
+
+COPIES = {
+    "vectors": _case(ops.strided_slice, _scores(37, 400), [1, 4], [36, 396]),
+    "elements": _case(ops.strided_slice, _whole(37, 401), [-1, 3], [0, 400], [-2, 41]),
+    "crop": _case(ops.strided_slice, _whole(67, 1003), [1, 5], [66, 1002]),
+    "transpose": _case(ops.ascontiguousarray, _scores(301, 403, dtype="float16").T),
+    "cast": _case(ops.ascontiguousarray, _scores(67, 101, dtype="float64").T, "complex64"),
+    "reorder": _case(ops.reorder, _whole(2, 37, 101, 3), "NHWC", "NCHW"),
+    "depth to space": _case(ops.depth_to_space, _scores(2, 18, 13, 37), 3, "NCHW"),
+    "space to depth": _case(ops.space_to_depth, _whole(2, 26, 74, 3), 2, "NHWC"),
+    "pixel shuffle": _case(ops.pixel_shuffle, _scores(12, 21, 67, dtype="float16"), 2),
+    "pixel unshuffle": _case(ops.pixel_unshuffle, _whole(3, 35, 205), 5),
+    "target with gaps": _case(ops.copyto, _FRAME[..., :3], _whole(3, 67, 101).transpose(1, 2, 0)),
+    "frame to floats": _case(
+        ops.convert, _FRAME[..., 2::-1].transpose(2, 0, 1), "float16", scale=_SCALE, offset=-1.0
+    ),
+    "floats to bytes": _case(ops.convert, _scores(67, 101).T, "uint8", scale=20 * _scores(101, 67)),
+}
+
+_LABELS = _whole(3, 1003, below=23, dtype="int32")
+
+ONE_HOTS = {
+    "one_hot rows": _case(ops.one_hot, _LABELS, 21, dtype="int8"),
+    "one_hot columns": _case(ops.one_hot, _whole(2, 5003, below=7), 5, axis=1, dtype="float16"),
+    "one_hot deep": _case(ops.one_hot, _whole(3, below=9001, dtype="int64"), 9001),
+    "one_hot strided": _case(ops.one_hot, _LABELS - 5, 7, out=_scores(3, 1003, 14)[..., ::2]),
+}
+
+# On a GPU this small, a block takes several tiles of "split rows" in turn, as it otherwise does
+# only for inputs of 50 MB.
+TINY_GPU = OLDEST._replace(multiprocessors=1)
+
+# None of these waits for the GPU.
+ASYNCHRONOUS = REDUCTIONS | COPIES | ONE_HOTS
+CASES = ASYNCHRONOUS | {"one_hot checked": _case(ops.one_hot, _LABELS, 23, invalid="raise")}

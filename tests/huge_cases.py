@@ -1,0 +1,48 @@
+"""Calls past 2^31 and 2^32 items, for every kernel: a small sample, repeated along a first axis."""
+
+from collections.abc import Callable
+from math import prod
+from typing import NamedTuple
+
+import cupyops as ops
+
+THRESHOLDS = {"2^31": 2**31, "2^32": 2**32}
+# Distinct samples. The number is odd, so an offset that wraps lands on different values.
+PERIOD = 3
+
+
+class Batched(NamedTuple):
+    kernel: str
+    op: Callable
+    sample: tuple[int, ...]
+    dtype: str
+    kwargs: dict
+
+    def shape(self, items):
+        """An input shape at which the input or the result has a few more than so many items."""
+        result = ops.validate(self.op, ops.Spec((1, *self.sample), self.dtype), **self.kwargs)
+        size = max(prod(self.sample), prod(result.shape))
+        return (items * 33 // 32 // (size * PERIOD) + 1) * PERIOD, *self.sample
+
+
+_LAST, _SECOND = {"axis": -1}, {"axis": 1}
+_CROP = {"begin": [None, 1], "end": [None, None]}
+_TO_PLANES = {"source": "NHWC", "target": "NCHW"}
+_CLASSES = {"num_classes": 21, "dtype": "int8"}
+
+BATCHED = {
+    "short rows": Batched("softmax_rows", ops.softmax, (1000,), "float16", _LAST),
+    "long rows": Batched("softmax_rows", ops.log_softmax, (32771,), "float16", _LAST),
+    "row sums": Batched("softmax_rows", ops.logsumexp, (3,), "float16", _LAST),
+    "columns": Batched("softmax_columns", ops.softmax, (21, 1003), "float16", _SECOND),
+    "split rows": Batched("softmax_split", ops.softmax, (100003,), "float16", _LAST),
+    "split columns": Batched("softmax_split", ops.softmax, (1001, 67), "float16", _SECOND),
+    "strided": Batched("softmax_strided", ops.softmax, (21, 1003), "float16", _SECOND),
+    "vectors": Batched("copy_vectors", ops.strided_slice, (1001,), "uint8", _CROP),
+    "crop": Batched("copy_tiled", ops.strided_slice, (1001,), "uint8", _CROP),
+    "planes": Batched("copy_tiled", ops.reorder, (37, 101, 3), "uint8", _TO_PLANES),
+    "elements": Batched("copy_elements", ops.reorder, (37, 101, 3), "uint8", _TO_PLANES),
+    "one_hot rows": Batched("one_hot_tiled", ops.one_hot, (101,), "uint8", _CLASSES),
+    "one_hot columns": Batched("one_hot_tiled", ops.one_hot, (5003,), "uint8", _CLASSES | _SECOND),
+    "one_hot direct": Batched("one_hot_direct", ops.one_hot, (101,), "uint8", _CLASSES),
+}
