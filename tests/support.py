@@ -24,7 +24,16 @@ def choose_back_end():
 @contextlib.contextmanager
 def planning_for(limits):
     """Plan for a lesser GPU than the one that runs the kernels."""
-    with mock.patch("cupyops.runtime.limits", return_value=limits):
+    from cupyops import runtime
+
+    true_limits, load_kernel = runtime.limits, runtime.load_kernel
+
+    def load_with_true_limits(*arguments):
+        # A kernel stays loaded, with its allowance of shared memory, for later plans too.
+        with mock.patch.object(runtime, "limits", true_limits):
+            return load_kernel(*arguments)
+
+    with mock.patch.multiple(runtime, limits=lambda _: limits, load_kernel=load_with_true_limits):
         program_for.cache_clear()
         try:
             yield
