@@ -13,7 +13,7 @@ EXAMPLES = "hypothesis examples"
 # An example may have to compile a kernel, so its time says nothing.
 UNTIMED = settings(deadline=None, suppress_health_check=[HealthCheck.too_slow], print_blob=True)
 settings.register_profile("ci", UNTIMED, max_examples=25, derandomize=True, database=None)
-settings.register_profile("deep", UNTIMED, max_examples=2500, derandomize=False)
+settings.register_profile("deep", UNTIMED, max_examples=3000, derandomize=False)
 settings.load_profile("ci")
 
 
