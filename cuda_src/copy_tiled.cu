@@ -167,7 +167,7 @@ struct Walk {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(MAX_THREADS)
+extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     copy_tiled(const __grid_constant__ Arguments<Geometry> arguments) {
   const Call& call = arguments.call;
   const Geometry& geometry = arguments.geometry;

@@ -10,6 +10,12 @@ DEVICE char* shared_memory() {
   return bytes;
 }
 
+// Keeps a value in a register, which the compiler would rather work out again in every iteration.
+DEVICE unsigned pinned(unsigned value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
 // Lets the compiler use global loads and stores for an address that it read as plain bytes.
 DEVICE char* in_global_memory(char* address) {
   __builtin_assume(__isGlobal(address));

@@ -41,7 +41,7 @@ struct Seat {
       slab = unit / SIZE;
       if constexpr (SIZE < WARP) {
         int shift = geometry.spacing_shift, warp = unit / WARP, low = warp & ((1 << shift) - 1);
-        slab = (warp - low) * (WARP / SIZE) + low + (slab % (WARP / SIZE) << shift);
+        slab = (warp - low) * (WARP / SIZE) + low + (unit % WARP / SIZE << shift);
       }
       team = {slab * (lanes / WARP), 1, lanes / WARP, lane % WARP ? -1 : lane / WARP};
     } else {
@@ -132,7 +132,7 @@ DEVICE void store_block_sum(const Call& call, const Geometry& geometry, Real sha
   }
 }
 
-extern "C" __global__ void CLUSTER_ATTRIBUTE __launch_bounds__(MAX_THREADS)
+extern "C" __global__ void CLUSTER_ATTRIBUTE __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     softmax(const __grid_constant__ Arguments<Geometry> arguments) {
   const Call& call = arguments.call;
   const Geometry& geometry = arguments.geometry;

@@ -30,18 +30,24 @@ struct Runs {
   }
 };
 
+// The low address bits of the chunk that an array's bound cuts, which must be read byte by byte;
+// bits that no chunk has, if the bound lies between chunks.
+DEVICE u32 cut_chunk(const char* bound) {
+  return pinned(phase(bound, CHUNK) ? u32(reinterpret_cast<u64>(bound)) & -CHUNK : 1);
+}
+
 // Starts to load the chunks that cover each run. A run's shared offset must equal its address
 // modulo 16, and up to 15 bytes on either side of it are overwritten.
 template <bool ONE, class Locate>
 DEVICE void load_runs(Runs runs, Bounds bounds, Locate locate) {
-  // Only an array with a ragged end has chunks that stick out of it.
-  bool ragged = phase(bounds.low, CHUNK) | phase(bounds.high, CHUNK);
+  u32 first_edge = cut_chunk(bounds.low), last_edge = cut_chunk(bounds.high);
   runs.for_each_slot<ONE>(locate, [&](Run run, int offset) {
     offset -= phase(run.global, CHUNK);
     if (offset >= runs.bytes) return;
     const char* from = run.global + offset;
     char* to = shared_memory() + run.shared + offset;
-    if (ragged && (from < bounds.low || from + CHUNK > bounds.high)) {
+    u32 low_bits = reinterpret_cast<u64>(from);
+    if (low_bits == first_edge || low_bits == last_edge) {
 #pragma unroll 1
       for (int byte = max(0, -offset); byte < min(CHUNK, runs.bytes - offset); ++byte) {
         to[byte] = from[byte];

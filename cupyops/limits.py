@@ -18,5 +18,9 @@ class Limits(NamedTuple):
     def largest_cluster(self) -> int:
         return 8 if self.compute_capability >= 90 else 1
 
+    @property
+    def threads_per_multiprocessor(self) -> int:
+        return {75: 1024, 80: 2048, 90: 2048, 100: 2048}.get(self.compute_capability, 1536)
+
 
 OLDEST = Limits(75, 40, 64 * 1024, 64 * 1024)  # a T4

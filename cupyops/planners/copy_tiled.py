@@ -27,6 +27,7 @@ from .launch import (
 # Measured on an H100.
 THREADS = 256
 MAX_THREADS = 320
+MIN_BLOCKS = 5
 BATCH = 8
 
 
@@ -186,6 +187,7 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
 
     settings = transform_settings(problem) | {
         "MAX_THREADS": MAX_THREADS,
+        "MIN_BLOCKS": min(MIN_BLOCKS, limits.threads_per_multiprocessor // MAX_THREADS),
         "BATCH": BATCH,
         "UNIT_RANK": len(unit_axes),
         "AXES": capacity,

@@ -14,6 +14,7 @@ WHOLE, SUMMARIZE, MERGE, EMIT = range(4)
 
 # Measured on an H100.
 THREADS = 256
+MIN_BLOCKS = 3
 BATCH = 8
 
 # The size of each policy's State, in numbers of the working type.
@@ -76,6 +77,13 @@ def _bank_spreading(problem: Reduction, design: Design, threads: int) -> tuple[b
     return padded, spacing.bit_length() - 1
 
 
+def _resident(problem: Reduction) -> int:
+    """How many of the largest blocks the registers must allow on a multiprocessor."""
+    arrays = len([role for role in problem.roles if role not in ("", "STATES")])
+    weight = (problem.real.itemsize == 8) + (arrays > 3)
+    return max(1, MIN_BLOCKS - weight)
+
+
 def reduce_launch(
     problem: Reduction, limits: Limits, design: Design, phase: int = WHOLE, part_stride: int = 0
 ) -> Launch:
@@ -110,7 +118,8 @@ def reduce_launch(
         "STREAMS": steps > 1,
         "LANES": lanes if rows or lanes == 1 else 0,
         "BATCH": BATCH if staged or len(levels.items) == 1 else BATCH // 2,
-        "MAX_THREADS": 1024 if threads > 512 else 512,
+        "MAX_THREADS": 2 * THREADS,
+        "MIN_BLOCKS": min(_resident(problem), limits.threads_per_multiprocessor // (2 * THREADS)),
         "CLUSTER": cluster,
         "CLUSTER_ATTRIBUTE": f"__cluster_dims__({cluster}, 1, 1)" if cluster > 1 else "",
     }

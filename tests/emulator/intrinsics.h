@@ -80,6 +80,7 @@ auto max(A a, B b) -> decltype(a + b) {
 }
 
 inline char* shared_memory() { return block_shared_memory; }
+inline unsigned pinned(unsigned value) { return value; }
 inline char* in_global_memory(char* address) { return address; }
 
 template <class T>
