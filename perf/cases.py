@@ -21,7 +21,7 @@ import numpy as np
 LISTED = (Path(__file__).with_name("cases.json"), Path(__file__).with_name("fused_cases.json"))
 FAMILIES = ("softmax", "copy", "one_hot", "fused")
 SOFTMAXES = ("softmax", "log_softmax", "logsumexp")
-SHUFFLES = ("depth_to_space", "space_to_depth")
+SHUFFLES = ("depth_to_space", "space_to_depth", "pixel_shuffle", "pixel_unshuffle", "reorder")
 COPIES = (*SHUFFLES, "strided_slice", "ascontiguousarray", "copyto")
 
 Array = Any  # Of CuPy, NumPy, PyTorch, JAX or Dask.

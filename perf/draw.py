@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from perf.cases import SHUFFLES, Case, Operand
+from perf.cases import Case, Operand
 from perf.floor import Rates, floor_us, needs_two_reads
 
 # Sizes are drawn against an H100's rates, not measured ones, which would vary from run to run.
 NOMINAL_RATES = Rates(copy=3.01e6, memset=3.24e6)
 FLOOR_RANGE_US = (40, 200)
 
+SHUFFLES = ("depth_to_space", "space_to_depth")
 FLOATS = ("float16", "float16", "bfloat16", "float32", "float32", "float32", "float64")
 ITEMS = ("uint8", "uint8", "uint16", "float16", "bfloat16", "float32", "float32", "float64")
 INDICES = ("int8", "uint8", "int16", "uint16", "int32", "int32", "int64", "int64")

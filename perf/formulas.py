@@ -20,13 +20,21 @@ class Library:
 
 
 def shuffle_steps(case: Case) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]:
-    """A depth or space shuffle as a shape to split into, a permutation and a shape to merge to."""
-    block, letters = case.options["block_size"], case.options["format"]
+    """A shuffle as a shape to split into, a permutation and a shape to merge to."""
+    if case.op == "reorder":
+        permutation = tuple(map(case.options["source"].index, case.options["target"]))
+        return case.shape, permutation, tuple(case.shape[axis] for axis in permutation)
+    if case.op.startswith("pixel"):
+        (block,), letters, mode = case.options.values(), "bfyx", "CRD"
+    else:
+        block, letters, mode = (case.options[name] for name in ("block_size", "format", "mode"))
     spatial = [letter for letter in "zyx" if letter in letters]
     phases = "".join(spatial).upper()  # A position within a block, along each spatial axis.
-    deep = {"f": phases + "f" if case.options["mode"] == "DCR" else "f" + phases}
+    deep = {"f": phases + "f" if mode == "DCR" else "f" + phases}
     wide = {letter: letter + letter.upper() for letter in spatial}
-    source, target = (deep, wide) if case.op == "depth_to_space" else (wide, deep)
+    source, target = (
+        (deep, wide) if case.op in ("depth_to_space", "pixel_shuffle") else (wide, deep)
+    )
     before, after = ([side.get(letter, letter) for letter in letters] for side in (source, target))
     extents = dict.fromkeys(phases, block)
     for letter, parts, extent in zip(letters, before, case.shape, strict=True):

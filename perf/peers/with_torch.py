@@ -63,7 +63,7 @@ def _one_hot(case: Case, dtype: torch.dtype, compiled: bool) -> Formula:
 
     def compare(labels: Tensor) -> Tensor:
         classes = torch.arange(count, device=labels.device).view(along)
-        return (labels.unsqueeze(axis) == classes).to(dtype)
+        return (labels.unsqueeze(axis).long() == classes).to(dtype)
 
     def scatter(labels: Tensor) -> Tensor:
         zeros = torch.zeros(shape, dtype=dtype, device=labels.device)

@@ -1,0 +1,312 @@
+"""The public functions on Dask arrays: the same functions, mapped over CuPy or NumPy chunks."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+import cupyops
+
+from .limits import MAX_HOST_VALUES
+from .ops.arguments import axis_numbers, choice, letters
+from .ops.shuffles import MODES
+from .ops.softmax import float_type, working_type
+from .ops.strided_slice import _bits, _entries
+
+Array = Any  # A Dask array, or one of its chunks.
+Axes = tuple[int, ...]
+Options = dict[str, Any]
+
+_INPUTS = ("x", "a", "indices")
+_OPERANDS = ("b", "bias", "where", "scale", "offset")
+_STATISTICS_CHUNK_BYTES = 2**27
+
+
+def run(name: str, arguments: Options) -> Any:
+    """Checks a call now, and gives its lazy result."""
+    if name not in _BUILDERS:
+        raise TypeError(
+            f"{name}: Dask arrays are not supported, only by {', '.join(_BUILDERS)}; "
+            f"compute the array first, or apply {name} to whole chunks with map_blocks"
+        )
+    options = dict(arguments)
+    if options.pop("out", None) is not None:
+        raise TypeError(f"{name}: out= cannot be used with Dask arrays; use the returned array")
+    arrays = {
+        key: _lazy(name, key, options[key])
+        for key in (*_INPUTS, *_OPERANDS)
+        if key in options and (key in _INPUTS or _is_array(options[key]))
+    }
+    options = {key: value for key, value in options.items() if key not in arrays}
+    _refuse_mixed_chunks(name, arrays)
+    op = getattr(cupyops, name)
+    specs = {key: cupyops.Spec(array.shape, array.dtype) for key, array in arrays.items()}
+    result = cupyops.validate(op, **specs, **options)
+    dtype = (result[0] if isinstance(result, tuple) else result).dtype
+    x, *operands = _align(list(arrays.values()))
+    return _BUILDERS[name](
+        op, x, dict(zip(list(arrays)[1:], operands, strict=True)), options, dtype
+    )
+
+
+def _is_array(value: Any) -> bool:
+    return value is not None and not np.isscalar(value)
+
+
+def _lazy(name: str, key: str, value: Any) -> Array:
+    """A Dask array with no empty chunks, unless it is empty itself."""
+    if not isinstance(value, da.Array):
+        array = value if hasattr(value, "__cuda_array_interface__") else np.asarray(value)
+        return da.from_array(array, chunks=-1, asarray=False)
+    if math.isnan(value.size):
+        raise ValueError(
+            f"{name}: {key} has chunks of unknown size (shape {value.shape}); "
+            "call its compute_chunk_sizes() first"
+        )
+    if value.size == 0:
+        return da.from_array(np.empty_like(value._meta, shape=value.shape), -1, asarray=False)
+    return value.rechunk(tuple(tuple(filter(None, sizes)) for sizes in value.chunks))
+
+
+def _refuse_mixed_chunks(name: str, arrays: dict[str, Array]) -> None:
+    on_host = {key: isinstance(array._meta, np.ndarray) for key, array in arrays.items()}
+    if all(on_host.values()):
+        return
+    for key, array in arrays.items():
+        travels = key in ("scale", "offset", "bias") and array.size <= MAX_HOST_VALUES
+        if on_host[key] and not travels:
+            raise TypeError(
+                f"{name}: {key} (shape {array.shape}) is on the host, but another operand is on "
+                "the GPU; move it with cupy.asarray, or map_blocks(cupy.asarray) if it is lazy"
+            )
+
+
+def _align(arrays: list[Array]) -> list[Array]:
+    """Gives the arrays one rank and matching chunks, and the first the whole broadcast shape."""
+    x, *operands = arrays
+    if not operands:
+        return arrays
+    x = da.broadcast_to(x, np.broadcast_shapes(*(array.shape for array in arrays)))
+    padded = [x, *(operand[(None,) * (x.ndim - operand.ndim)] for operand in operands)]
+    pairs = ((array, tuple(range(x.ndim))) for array in padded)
+    return list(da.unify_chunks(*itertools.chain.from_iterable(pairs))[1])
+
+
+def _call(function: Callable[..., Any], names: tuple[str, ...], x: Array, *chunks: Array) -> Array:
+    return function(x, **dict(zip(names, chunks, strict=True)))
+
+
+def _map(function: partial[Any], x: Array, operands: Options, dtype: Any, **layout: Any) -> Array:
+    """`function(chunk, **operands' chunks)` for each chunk; `layout` is as for map_blocks."""
+    rank = len(layout.get("chunks", x.chunks))
+    return da.map_blocks(
+        partial(_call, function, tuple(operands)),
+        x,
+        *operands.values(),
+        token=function.func.__name__.strip("_"),
+        dtype=dtype,
+        meta=da.utils.meta_from_array(x, rank, dtype),
+        **layout,
+    )
+
+
+def _chunkwise(op: Any, x: Array, operands: Options, options: Options, dtype: Any) -> Array:
+    return _map(partial(op, **options), x, operands, dtype)
+
+
+def _one_hot(op: Any, x: Array, operands: Options, options: Options, dtype: Any) -> Array:
+    axis = int(options["axis"]) % (x.ndim + 1)
+    chunks = (*x.chunks[:axis], (int(options["num_classes"]),), *x.chunks[axis:])
+    return _map(partial(op, **options), x, {}, dtype, new_axis=axis, chunks=chunks)
+
+
+def _copied(view: Array) -> Array:
+    """Dask slices and transposes by taking views, so the chunks are still to be made dense."""
+    return _map(partial(cupyops.strided_slice, begin=(), end=()), view, {}, view.dtype)
+
+
+def _clamped(index: list[Any], shape: Axes) -> tuple[Any, ...]:
+    """Dask wraps a backward slice that starts before the first item; NumPy takes nothing."""
+    spare = len(shape) - sum(entry not in (None, ...) for entry in index)
+    axis, clamped = 0, []
+    for entry in index:
+        empty = isinstance(entry, slice) and not range(shape[axis])[entry]
+        clamped.append(slice(0, 0) if empty else entry)
+        axis += spare if entry is ... else entry is not None
+    return tuple(clamped)
+
+
+def _strided_slice(op: Any, x: Array, operands: Options, options: Options, dtype: Any) -> Array:
+    starts, stops = _entries("begin", options.pop("begin")), _entries("end", options.pop("end"))
+    strides = options.pop("strides")
+    steps = [None] * len(starts) if strides is None else _entries("strides", strides)
+    index: list[Any] = []
+    for entry, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
+        marks = {name for name, mask in options.items() if _bits(name, mask) >> entry & 1}
+        if "ellipsis_mask" in marks:
+            index.append(...)
+        elif "new_axis_mask" in marks:
+            index.append(None)
+        elif "shrink_axis_mask" in marks:
+            index.append(start)
+        else:
+            start = None if "begin_mask" in marks else start
+            index.append(slice(start, None if "end_mask" in marks else stop, step))
+    return _copied(x[_clamped(index, x.shape)])
+
+
+def _reorder(op: Any, x: Array, operands: Options, options: Options, dtype: Any) -> Array:
+    source, target = (letters(name, options[name]) for name in ("source", "target"))
+    return _copied(x.transpose([source.index(letter) for letter in target]))
+
+
+def _multiples(sizes: tuple[int, ...], unit: int) -> tuple[int, ...]:
+    """Chunk sizes with each boundary moved down to a multiple of `unit`."""
+    bounds = sorted({0, *(bound - bound % unit for bound in itertools.accumulate(sizes))})
+    return tuple(high - low for low, high in itertools.pairwise(bounds)) or (0,)
+
+
+def _shuffle(op: Any, x: Array, operands: Options, options: Options, dtype: Any) -> Array:
+    if "format" in options:
+        block, format = int(options["block_size"]), letters("format", options["format"])
+        neighbouring = choice("mode", options["mode"], MODES)
+    else:
+        (block,), format, neighbouring = map(int, options.values()), "fyx".rjust(x.ndim, "b"), True
+    volume = block ** sum(letter in "zyx" for letter in format)
+    # How many items of each axis go together, before the shuffle and after it.
+    deep, wide = {"f": volume}, dict.fromkeys("zyx", block)
+    before, after = (deep, wide) if op.__name__.endswith(("space", "_shuffle")) else (wide, deep)
+    source, result = [], []
+    for letter, sizes in zip(format, x.chunks, strict=True):
+        # In mode DCR, one block's channels lie all along the feature axis.
+        whole = letter == "f" and not neighbouring
+        unit = before.get(letter, 1)
+        source.append(_multiples((sum(sizes),) if whole else sizes, unit))
+        result.append(tuple(size // unit * after.get(letter, 1) for size in source[-1]))
+    return _map(partial(op, **options), x.rechunk(tuple(source)), {}, dtype, chunks=tuple(result))
+
+
+def _take_axes(x: Array, options: Options) -> tuple[Axes, bool]:
+    """Resolves the option `axis` in place. Gives the axes, and whether chunks split any."""
+    axes = options["axis"] = tuple(axis_numbers(options["axis"], options.pop("format"), x.ndim))
+    return axes, any(x.numblocks[axis] > 1 for axis in axes)
+
+
+def _per_chunk(x: Array, axes: Axes) -> tuple[tuple[int, ...], ...]:
+    """The chunks of an array that holds one item for each of `x`'s chunks along `axes`."""
+    return tuple(
+        (1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(x.chunks)
+    )
+
+
+def _statistics(
+    function: partial[Any], x: Array, operands: Options, axes: Axes, count: int, dtype: Any
+) -> Array:
+    """`count` statistics for each chunk, on a new first axis, with those of one line together."""
+    chunks = ((count,), *_per_chunk(x, axes))
+    statistics = _map(function, x, operands, dtype, new_axis=0, chunks=chunks)
+    whole: dict[int, Any] = dict.fromkeys((0, *(axis + 1 for axis in axes)), -1)
+    gathered = statistics.rechunk(whole)
+    if math.prod(gathered.chunksize) * gathered.itemsize <= _STATISTICS_CHUNK_BYTES:
+        return gathered
+    # Chunks that are thin along the axes have statistics nearly as large as themselves.
+    free = dict.fromkeys(range(statistics.ndim), "auto")
+    return statistics.rechunk(free | whole, block_size_limit=_STATISTICS_CHUNK_BYTES)
+
+
+def _stacked_logsumexp(a: Array, **options: Any) -> Array:
+    result = cupyops.logsumexp(a, **options)
+    return np.stack(result) if options["return_sign"] else result[None]
+
+
+def _merged_logsumexp(parts: Array, **options: Any) -> Array:
+    return _stacked_logsumexp(parts[0], b=parts[1] if len(parts) == 2 else None, **options)
+
+
+def _logsumexp(op: Any, a: Array, operands: Options, options: Options, dtype: Any) -> Any:
+    axes, split = _take_axes(a, options)
+    keepdims, signed = options["keepdims"], bool(options["return_sign"])
+    final = {"axis": axes, "keepdims": True, "return_sign": signed, "dtype": dtype}
+    first = options | final
+    if split:
+        # Weighted terms may cancel, which would magnify the rounding of float32 partial sums.
+        weighted = "b" in operands or options["b"] is not None
+        first["dtype"] = (
+            np.dtype("float64") if weighted else working_type(float_type(a.dtype), dtype)
+        )
+        first["return_sign"] = weighted
+    function = partial(_stacked_logsumexp, **first)
+    result = _statistics(function, a, operands, axes, 1 + first["return_sign"], first["dtype"])
+    if split:
+        kept = [(1,) if axis in axes else sizes for axis, sizes in enumerate(result.chunks[1:])]
+        chunks = ((1 + signed,), *kept)
+        result = _map(partial(_merged_logsumexp, **final), result, {}, dtype, chunks=chunks)
+    index = [0 if axis in axes and not keepdims else slice(None) for axis in range(a.ndim)]
+    return (result[(0, *index)], result[(1, *index)]) if signed else result[(0, *index)]
+
+
+def _chunk_mass(x: Array, *, scale: Any, bias: Any, dtype: Any, **options: Any) -> Array:
+    """A chunk's logsumexp, as a rounded value and the remainder.
+
+    Large logits leave no bits in one number for the log of their sum.
+    """
+    if scale is not None or bias is not None:
+        x = cupyops.convert(x, dtype, scale=scale, offset=bias)
+    rounded = cupyops.logsumexp(x, keepdims=True, dtype=dtype, **options)
+    remainder = cupyops.logsumexp(x, keepdims=True, dtype=dtype, bias=-rounded, **options)
+    return np.stack([rounded, remainder])
+
+
+def _chunk_shares(masses: Array, *, op: Any, axis: Axes) -> Array:
+    """Each chunk's share of its line, or the log of it."""
+    rounded, remainder = masses.astype("float64")
+    with np.errstate(invalid="ignore", over="ignore"):
+        logs = rounded - rounded.max(axis, keepdims=True) + np.nan_to_num(remainder)
+    return op(logs, axis, dtype=masses.dtype)
+
+
+def _scaled_to_share(x: Array, *, op: Any, share: Array, dtype: Any, **options: Any) -> Array:
+    """A chunk's part of the result: its own distribution, weighted by its share of the line."""
+    logs = op is cupyops.log_softmax
+    nothing, where = -math.inf if logs else 0.0, options.pop("where")
+    # Alone, a chunk of -inf would give NaN. Masked, it gives nothing, as its share says.
+    inside = share != nothing if where is None else (share != nothing) & where
+    own = op(x, where=inside, dtype=share.dtype, **options)
+    result = cupyops.convert(own, dtype, **{"offset" if logs else "scale": share})
+    if where is not None:  # A line's NaN does not reach the entries outside.
+        np.copyto(result, nothing, where=np.logical_not(where), casting="unsafe")
+    return result
+
+
+def _softmax(op: Any, x: Array, operands: Options, options: Options, dtype: Any) -> Array:
+    axes, split = _take_axes(x, options)
+    if not split:
+        return _chunkwise(op, x, operands, options, dtype)
+    working = working_type(float_type(x.dtype), dtype)
+    function = partial(_chunk_mass, **options | {"dtype": working})
+    masses = _statistics(function, x, operands, axes, 2, working)
+    function = partial(_chunk_shares, op=op, axis=axes)
+    shares = _map(function, masses, {}, working, drop_axis=0, chunks=masses.chunks[1:])
+    operands = operands | {"share": shares.rechunk(_per_chunk(x, axes))}
+    return _map(partial(_scaled_to_share, op=op, **options | {"dtype": dtype}), x, operands, dtype)
+
+
+_BUILDERS: dict[str, Callable[[Any, Array, Options, Options, Any], Any]] = {
+    "softmax": _softmax,
+    "log_softmax": _softmax,
+    "logsumexp": _logsumexp,
+    "one_hot": _one_hot,
+    "depth_to_space": _shuffle,
+    "space_to_depth": _shuffle,
+    "pixel_shuffle": _shuffle,
+    "pixel_unshuffle": _shuffle,
+    "strided_slice": _strided_slice,
+    "reorder": _reorder,
+    "convert": _chunkwise,
+}
