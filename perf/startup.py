@@ -16,9 +16,10 @@ import cupy
 
 import cupyops
 from cupyops.runtime import load_kernel
-from perf import cases, report
+from perf import report
 from perf.arrays import Arrays
 from perf.cases import Case, Operand
+from perf.interfaces import JOBS, LARGE_BYTES, of_traffic
 from perf.measure import public_call
 from perf.timing import Call, synchronize
 
@@ -36,7 +37,8 @@ def _cache_files(directory: str) -> dict[Path, int]:
 def first_call(case: Case) -> tuple[float, int]:
     """Seconds for this process's first call, and the kernels that it wrote to the disk cache."""
     operands = {name: _zeros(operand) for name, operand in case.operands.items()}
-    call = public_call(case, Arrays(_zeros(case.input), operands, None))
+    destination = case.destination and _zeros(case.destination)
+    call = public_call(case, Arrays(_zeros(case.input), operands, destination))
     synchronize()
     before = _cache_files(os.environ["CUPY_CACHE_DIR"])
     start = time.perf_counter()
@@ -107,7 +109,7 @@ def main() -> None:
 
     # The driver keeps a cache of its own, which NVRTC consults too.
     os.environ["CUDA_CACHE_DISABLE"] = "1"
-    by_op = {case.op: case for case in reversed(cases.load())}
+    by_op = {job[0]: of_traffic(job, LARGE_BYTES) for job in JOBS}
     sized = ["softmax rows", "softmax columns", "transpose", "one_hot", "crop"]
     with tempfile.TemporaryDirectory() as root:
         jobs = [(case, tempfile.mkdtemp(dir=root)) for case in by_op.values()]
