@@ -36,6 +36,15 @@ def axes(draw, rank):
     return draw(st.one_of(st.just(-1), one, several, st.none()))
 
 
+def suited(kernel, shape, axis):
+    """`shape`, but with few lines for softmax_split, whose block per line is slow to emulate."""
+    if kernel != "softmax_split":
+        return shape
+    shorter = [min(extent, 17) for extent in sorted(shape)[:-1]]
+    shorter.insert(axis % len(shape), max(shape))
+    return tuple(shorter)
+
+
 @st.composite
 def scores(draw, shape, dtypes=mostly_floats, finite=False):
     return draw(views(draw(logits(shape, draw(dtypes), finite))))

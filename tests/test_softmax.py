@@ -54,10 +54,11 @@ def test_fused_options(data, op):
 @pytest.mark.parametrize("kernel", KERNELS)
 @given(data=st.data(), op=st.sampled_from(OPS), shape=shapes(2, 3, empty=False))
 def test_each_kernel(kernel, data, op, shape):
+    axis = {"softmax_rows": -1, "softmax_columns": -2}.get(kernel) or data.draw(st.integers(-2, -1))
+    shape = drawing.suited(kernel, shape, axis)
     x = data.draw(logits(shape, data.draw(drawing.floats)))
     if kernel == "softmax_strided" or rarely(data.draw):
         x = data.draw(views(x))
-    axis = {"softmax_rows": -1, "softmax_columns": -2}.get(kernel) or data.draw(st.integers(-2, -1))
     options = draw_options(data.draw, shape) if data.draw(st.booleans()) else {}
     check(data, op, x, axis, kernel=kernel, **options)
 

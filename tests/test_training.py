@@ -71,6 +71,7 @@ def test_cross_entropy(data, shape, ignore_index):
 @given(data=st.data(), kernel=st.sampled_from(list(KERNEL_AXES)), shape=shapes(2, 2, empty=False))
 def test_each_kernel(data, kernel, shape):
     axis = KERNEL_AXES[kernel]
+    shape = drawing.suited(kernel, shape, axis)
     op = data.draw(st.sampled_from([cupyops.cross_entropy, cupyops.cross_entropy, *FORWARD]))
     if op in FORWARD:
         check(data, op, *draw_backward_arguments(data.draw, op, shape, axis), axis, kernel=kernel)
