@@ -50,6 +50,12 @@ DEVICE void advance(Offset (&offsets)[COUNT], const Axis<COUNT>* axes, int rank,
   }
 }
 
+DEVICE int pinned(int value) { return pinned(u32(value)); }
+DEVICE u64 pinned(u64 value) { return u64(pinned(u32(value >> 32))) << 32 | pinned(u32(value)); }
+DEVICE char* pinned(char* global) {
+  return in_global_memory(reinterpret_cast<char*>(pinned(reinterpret_cast<u64>(global))));
+}
+
 template <int ARRAY>
 constexpr bool has = ARRAY >= 0;
 template <int ARRAY, int MASK>

@@ -28,10 +28,11 @@ struct Window {
 struct Side {
   Group whole;
   Divider whole_count, first_window_count;
-  Count count, bytes;
-  Divider slots;
+  Count count, bytes, group_shift;
   Count table, start, pitch;  // in shared memory
   i64 low;                    // from a run's first item to its lowest byte
+
+  DEVICE Runs runs() const { return {count, bytes, group_shift}; }
 };
 
 // What one step along an axis of the tile adds: bytes for each array, then these.
@@ -40,7 +41,7 @@ enum { SOURCE_RUN = ARRAYS, WALKED, UNIT_FIELDS };
 struct Geometry {
   Window windows[2];
   Group batch;
-  Count second_window_fastest, overlapping_window, ragged;
+  Count second_window_fastest, overlapping_window, shifted, prefetches;
   Side source, target;
   Count used;  // bytes of each period of a target with gaps
   Divider period;
@@ -85,20 +86,20 @@ struct Tile {
     }
   }
 
-  DEVICE Ends ends() const {
+  DEVICE Trim trim() const {
     int window = geometry.overlapping_window;
-    if (window < 0) return {bool(geometry.ragged), false, false};
     u32 number = window ? numbers[1] : numbers[0];
-    return {true, number > 0, number + 1 < geometry.windows[window].tiles.divisor};
+    u32 tiles = geometry.windows[window != 0].tiles.divisor;
+    return {window >= 0 && number > 0, window >= 0 && number + 1 < tiles};
   }
 };
 
 // A source run's entry also holds the offsets of scale and bias.
 constexpr int SOURCE_ENTRY = ARRAYS > 2 ? ARRAYS : 1;
 
-DEVICE i64* table(const Side& side) { return &item_at<i64>(shared_memory() + side.table); }
+DEVICE i64* table(char* shared, const Side& side) { return &item_at<i64>(shared + side.table); }
 
-DEVICE void list_runs(const Tile& tile) {
+DEVICE void list_runs(const Call& call, const Tile& tile, char* shared) {
   const Side &source = tile.geometry.source, &target = tile.geometry.target;
 #pragma unroll 1
   for (int run = threadIdx.x; run < source.count + target.count; run += blockDim.x) {
@@ -106,18 +107,22 @@ DEVICE void list_runs(const Tile& tile) {
     i64 offsets[ARRAYS] = {};
     tile.find_run(offsets, of_source ? source : target, of_source ? run : run - source.count);
     if (of_source) {
-      offsets[X] += source.low;
+      offsets[X] += reinterpret_cast<i64>(call.address<X>() + source.low);
+      i64* entry = table(shared, source) + run * SOURCE_ENTRY;
 #pragma unroll
-      for (int i = 0; i < SOURCE_ENTRY; ++i) table(source)[run * SOURCE_ENTRY + i] = offsets[i];
+      for (int i = 0; i < SOURCE_ENTRY; ++i) entry[i] = offsets[i];
     } else {
-      table(target)[run - source.count] = offsets[OUT];
+      char* address = call.address<OUT>() + offsets[OUT];
+      table(shared, target)[run - source.count] = reinterpret_cast<i64>(address);
     }
   }
 }
 
-DEVICE Run source_run(const Call& call, const Side& source, int run) {
-  char* address = call.address<X>() + table(source)[run * SOURCE_ENTRY];
-  return {address, source.start + run * source.pitch + phase(address, CHUNK)};
+DEVICE char* listed_address(i64 entry) { return in_global_memory(reinterpret_cast<char*>(entry)); }
+
+DEVICE Run source_run(char* shared, const Side& source, int run) {
+  char* address = listed_address(table(shared, source)[run * SOURCE_ENTRY]);
+  return {address, shared + source.start + run * source.pitch + phase(address, CHUNK)};
 }
 
 // One thread's walk through the tile.
@@ -129,17 +134,19 @@ struct Walk {
   i64 offsets[ARRAYS] = {};  // of scale and bias
   int left;
 
-  DEVICE Walk(const Call& call, const Geometry& geometry, u32 unit)
+  DEVICE Walk(const Call& call, const Geometry& geometry, char* shared, u32 unit)
       : call(call), geometry(geometry) {
     int fields[UNIT_FIELDS] = {};
     advance(fields, geometry.unit_axes, UNIT_RANK, unit);
     const Side& source = geometry.source;
     int run = fields[SOURCE_RUN];
-    from = shared_memory() + source_run(call, source, run).shared - int(source.low) + fields[X];
-    to = shared_memory() + geometry.target.start + fields[OUT];
+    from = source_run(shared, source, run).shared - int(source.low) + fields[X];
+    to = shared + geometry.target.start + fields[OUT];
     left = geometry.walk_extent - fields[WALKED];
 #pragma unroll
-    for (int i = 2; i < ARRAYS; ++i) offsets[i] = table(source)[run * SOURCE_ENTRY + i] + fields[i];
+    for (int i = 2; i < ARRAYS; ++i) {
+      offsets[i] = table(shared, source)[run * SOURCE_ENTRY + i] + fields[i];
+    }
   }
 
   // Moves COUNT items at a time while there are as many, then the rest in smaller batches.
@@ -174,28 +181,38 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
   const Side &source = geometry.source, &target = geometry.target;
   Tile tile(geometry);
 
-  list_runs(tile);
+  char* shared = pinned_shared(shared_memory());
+  auto target_run = [&](int run) {
+    char* address = listed_address(table(shared, target)[run]);
+    return Run{address, shared + target.start + run * target.pitch};
+  };
+
+  list_runs(call, tile, shared);
   __syncthreads();
 
-  load_runs<false>({source.count, source.bytes, source.slots}, call.bounds<X>(),
-                   [&](int run) { return source_run(call, source, run); });
+  load_runs<WHOLE_LINES>(source.runs(), call.bounds<X>(),
+                         [&](int run) { return source_run(shared, source, run); });
+  if (geometry.prefetches) {
+    target.runs().for_each(target_run, [&](Run run, int member, int group) {
+      int step = GAPS ? SECTOR : target.bytes - 1;
+      for (int at = member * step; at < target.bytes; at += group * step) prefetch(run.global + at);
+    });
+  }
   wait_for_copies();
   __syncthreads();
 
 #pragma unroll 1
   for (u32 unit = threadIdx.x; unit < geometry.units; unit += blockDim.x) {
-    Walk walk(call, geometry, unit);
+    Walk walk(call, geometry, shared, unit);
     walk.move<BATCH>(Affine(call, walk.offsets));
   }
   __syncthreads();
 
-  auto target_run = [&](int run) {
-    return Run{call.address<OUT>() + table(target)[run], target.start + run * target.pitch};
-  };
   if constexpr (GAPS) {
-    store_runs_with_gaps<Target>(target.count, target.slots, geometry.used, geometry.period,
-                                 target_run);
+    store_runs_with_gaps<Target>(target.runs(), geometry.used, geometry.period, target_run);
   } else {
-    store_runs<false, Target>({target.count, target.bytes, target.slots}, tile.ends(), target_run);
+    Trim trim = tile.trim();
+    trim = {bool(pinned(int(trim.head))), bool(pinned(int(trim.tail)))};
+    store_runs<Target>(target.runs(), trim, geometry.shifted, target_run);
   }
 }

@@ -9,9 +9,43 @@ DEVICE Real infinity() { return __uint_as_float(0x7f800000); }
 DEVICE Real not_a_number() { return __uint_as_float(0x7fc00000); }
 
 DEVICE float exponential(float power) { return fast_exp2(power * float(LOG2_E)); }
-DEVICE double exponential(double power) { return exp(power); }
+// CUDA's exp has a branch, which keeps the calls of a batch from overlapping. This one has a
+// relative error below 4e-14, and gives 0 below the normal range.
+DEVICE double exponential(double power) {
+  constexpr double ROUNDER = 0x1.8p52;
+  double rounded = __fma_rn(power, LOG2_E, ROUNDER);
+  double rest = __fma_rn(ROUNDER - rounded, LN_2, power), result = 2.761380686153829e-07;
+  // A Chebyshev fit to exp within ln(2) / 2 of zero, from the highest power down.
+  constexpr double COEFFICIENTS[] = {2.762511557828763e-06,
+                                     2.4801536388690766e-05,
+                                     0.00019841208732536384,
+                                     0.0013888888905881542,
+                                     0.008333333353729397,
+                                     0.04166666666665136,
+                                     0.1666666666664829,
+                                     0.5,
+                                     1.0,
+                                     1.0};
+#pragma unroll
+  for (double coefficient : COEFFICIENTS) result = __fma_rn(result, rest, coefficient);
+  u64 bits, exponent;
+  memcpy(&bits, &result, 8);
+  memcpy(&exponent, &rounded, 8);
+  bits += exponent << 52;
+  memcpy(&result, &bits, 8);
+  double beyond = power < 0 ? 0 : power + __uint_as_float(0x7f800000);
+  return (__double2hiint(power) & 0x7fffffff) < 0x40862300 ? result : beyond;  // |power| < 708.375
+}
 DEVICE float logarithm(float value) { return __logf(value); }
 DEVICE double logarithm(double value) { return log(value); }
+DEVICE double log_one_plus(double value) { return log1p(value); }
+DEVICE float log_one_plus(float x) {
+  float series = 1 - x * (0.5f - x * (1 / 3.0f - x * (0.25f - x * (0.2f - x * (1 / 6.0f)))));
+  return x < 0.125f ? x * series : logarithm(1 + x);
+}
+// Both ignore a NaN in `value`.
+DEVICE float larger(float top, float value) { return fmax(top, value); }
+DEVICE double larger(double top, double value) { return value > top ? value : top; }
 DEVICE float reciprocal(float value) { return __fdividef(1, value); }
 DEVICE double reciprocal(double value) { return 1 / value; }
 DEVICE int exponent_of(float value) { return int(__float_as_uint(value) >> 23 & 0xff) - 127; }
@@ -19,17 +53,17 @@ DEVICE int exponent_of(double value) { return (__double2hiint(value) >> 20 & 0x7
 
 // factor * exp(power), also where the exponential alone would leave the type's range.
 DEVICE Real times_exponential(Real factor, Real power) {
-  Real root = SINGLE ? fast_exp2(power * Real(LOG2_E / 2)) : exp(power / 2);
+  Real root = SINGLE ? fast_exp2(power * Real(LOG2_E / 2)) : exponential(power / 2);
   return factor * root * root;
 }
 
-DEVICE bool is_inside(const Item& item) { return item.get<WHERE>(Bool{1}).bits; }
+DEVICE bool is_inside(const Item& item) { return item.present && item.get<WHERE>(Bool{1}).bits; }
 
 // x * scale + bias, rounded once; -inf outside the mask.
 DEVICE Real logit(const Item& item) {
-  Real z = item.get<X, Real>();
+  Real z = item.get<X>(-infinity());
   if (has<SCALE> || has<BIAS>) z = exact_fma(z, item.get<SCALE, Real>(1), item.get<BIAS, Real>());
-  return is_inside(item) ? z : -infinity();
+  return !(has<WHERE> || has<SCALE>) || is_inside(item) ? z : -infinity();
 }
 
 // A state that is relative to the largest logit so far. The peak is kept finite, so -inf adds 0
@@ -47,10 +81,16 @@ struct Plain {
 // Makes the state relative to a peak that covers the values, and returns their largest.
 template <class State, int COUNT>
 DEVICE Real raise_peak(State& state, const Real (&values)[COUNT]) {
-  Real top = values[0];
+  Real top = -infinity();
 #pragma unroll
-  for (int i = 1; i < COUNT; ++i) top = fmax(top, values[i]);
-  state.rebase(fmin(fmax(top, state.peak), Real(HIGHEST)));
+  for (int i = 0; i < COUNT; ++i) top = larger(top, values[i]);
+  Real peak = larger(state.peak, top);
+  peak = peak < HIGHEST ? peak : HIGHEST;
+  if (RESIDENT) {
+    state.peak = peak;  // the only batch
+  } else {
+    state.rebase(peak);
+  }
   return top;
 }
 
@@ -63,12 +103,13 @@ struct Exponentials : Peaked {
   }
   DEVICE void add(const Exponentials& other) { sum += other.sum; }
 
+  // Replaces the logits by their terms.
   template <int COUNT>
-  DEVICE void add(const Real (&z)[COUNT]) {
-    Real batch = exponential(z[0] - peak);
+  DEVICE void add_terms(Real (&z)[COUNT]) {
+    Real batch = z[0] = exponential(z[0] - peak);
 #pragma unroll
-    for (int i = 1; i < COUNT; ++i) batch += exponential(z[i] - peak);
-    sum += batch;
+    for (int i = 1; i < COUNT; ++i) batch += z[i] = exponential(z[i] - peak);
+    sum = RESIDENT ? batch : sum + batch;
   }
 
   // NaN for a line that has no probabilities: one with +inf or NaN, or with nothing above -inf.

@@ -9,7 +9,7 @@ struct Target {
 
   DEVICE Target(Label label, const Line& line, const Classes& classes) {
     ignored = classes.has_special && label.value == classes.special;
-    valid = !ignored && label.position(classes.count, false) < classes.count;
+    valid = !ignored && label.position() < classes.count;
     position = label.value;
     if (valid) weight = weight_of<WEIGHT>(line, label.value * classes.weight_stride);
   }
@@ -17,7 +17,7 @@ struct Target {
   template <int ARRAY>
   static DEVICE Real weight_of(const Line& line, i64 offset) {
     if constexpr (has<ARRAY>) {
-      return cast<Real>(item_at<TypeOf<ARRAY>>(line.address<ARRAY>() + offset));
+      return cast<Real>(item_at<TypeOf<ARRAY>>(line.tile.call.address<ARRAY>() + offset));
     }
     return 1;
   }
@@ -42,30 +42,35 @@ struct CrossEntropy : Policy {
   };
   Target target;
   Real on_label, on_each;  // the target distribution, before class weights for on_each
-  Real gain, peak, factor, loss;
+  Real gain, peak, picked, factor, loss;
 
   DEVICE CrossEntropy(const Line& line, const Classes& classes)
       : Policy(line, classes), target(Label(line.get<LABELS, TypeOf<LABELS>>()), line, classes) {
     Real smoothing = line.get<SMOOTHING, Real>();
     on_label = (1 - smoothing) * target.weight;
     on_each = has<SMOOTHING> ? smoothing / classes.count : 0;
-    gain = line.get<SCALE, Real>(1) / line.get<DIVISOR, Real>(1);
+    gain = has<OUT> ? line.get<SCALE, Real>(1) / line.get<DIVISOR, Real>(1) : 0;
   }
 
-  template <int COUNT>
-  DEVICE void absorb(State& state, Batch<COUNT> batch) const {
-    Real z[COUNT], mass = 0, spread = 0;
-#pragma unroll
-    for (int i = 0; i < COUNT; ++i) z[i] = batch[i].template get<X, Real>();
+  DEVICE void glance(State& state, Share share) const {
+    state.picked += share.find(target.position).get<X, Real>();
+  }
+  DEVICE Real read(const Item& item) const { return item.get<X>(-infinity()); }
+
+  template <class Items, int COUNT>
+  DEVICE void absorb(State& state, Items batch, Real (&z)[COUNT]) {
+    Real terms[COUNT], mass = 0, spread = 0;
     raise_peak(state, z);
-    state.Exponentials::add(z);
 #pragma unroll
     for (int i = 0; i < COUNT; ++i) {
-      if (is_target(batch[i])) state.picked = z[i];
-      Real weight = batch[i].template get<WEIGHT, Real>(1);
-      mass += weight;
-      spread += weight * (state.peak - z[i]);
+      terms[i] = z[i];
+      if (has<SMOOTHING> && batch[i].present) {
+        Real weight = batch[i].template get<WEIGHT, Real>(1);
+        mass += weight;
+        spread += weight * (state.peak - z[i]);
+      }
     }
+    state.add_terms(terms);
     if (has<SMOOTHING>) {
       state.mass += mass;
       state.spread += spread;
@@ -75,7 +80,8 @@ struct CrossEntropy : Policy {
     Real sum = target.valid ? state.normalizer() : not_a_number();
     Real log_sum = logarithm(sum), total = on_label;
     peak = state.peak;
-    loss = on_label * ((peak - state.picked) + log_sum);
+    picked = state.picked;
+    loss = on_label * ((peak - picked) + log_sum);
     if (has<SMOOTHING> && on_each != 0) {
       loss += on_each * (state.spread + state.mass * log_sum);
       total += on_each * state.mass;
@@ -87,16 +93,16 @@ struct CrossEntropy : Policy {
     line.set<RESULT>(loss);
     return loss;
   }
-  DEVICE Real emit(const Item& item) const {
-    Real gradient = times_exponential(factor, item.get<X, Real>() - peak);
-    if (is_target(item)) gradient -= gain * on_label;
-    if (has<SMOOTHING>) gradient -= gain * on_each * item.get<WEIGHT, Real>(1);
-    return target.ignored ? 0 : gradient;
+  DEVICE Real emit(const Item& item, Real z) const {
+    // An exponential that underflows is far too small for a float16 gradient at any scale.
+    Real gradient = same<TypeOf<OUT>, Half> ? factor * exponential(z - peak)
+                                            : times_exponential(factor, z - peak);
+    return has<SMOOTHING> ? gradient - gain * on_each * item.get<WEIGHT, Real>(1) : gradient;
   }
-
-  // Written so that only a constant differs between the items of a batch.
-  DEVICE bool is_target(const Item& item) const {
-    return target.position - (item.line.tile.first[ITEM] + item.base) == item.ahead;
+  DEVICE void amend(Share share) const {
+    if (target.ignored) return share.for_each([](Item item) { item.set<OUT>(Real(0)); });
+    Item item = share.find(target.position);
+    item.set<OUT>(emit(item, picked) - gain * on_label);
   }
 };
 
@@ -106,7 +112,8 @@ struct LabelWeights : Summing<LabelWeights> {
 
   DEVICE LabelWeights(const Line& line, const Classes& classes)
       : Summing(line, classes), classes(classes) {}
-  DEVICE Real term(const Item& item) const {
+  DEVICE Real read(const Item& item) const {
+    if (!item.present) return 0;
     return Target(Label(item.get<X, TypeOf<X>>()), item.line, classes).weight;
   }
 };
@@ -127,12 +134,12 @@ struct FirstInvalid : Policy {
   DEVICE FirstInvalid(const Line& line, const Classes& classes)
       : Policy(line, classes), classes(classes) {}
 
-  template <int COUNT>
-  DEVICE void absorb(State& state, Batch<COUNT> batch) const {
+  template <class Items, int COUNT>
+  DEVICE void absorb(State& state, Items batch, Real (&)[COUNT]) {
 #pragma unroll
     for (int i = 0; i < COUNT; ++i) {
       Label label(batch[i].template get<X, TypeOf<X>>());
-      if (label.position(classes.count, false) >= classes.count) {
+      if (batch[i].present && label.position() >= classes.count) {
         state.add({{}, batch[i].index(), label.value});
       }
     }

@@ -8,8 +8,8 @@ struct Label {
   template <class T>
   DEVICE explicit Label(T label) : value(cast<i64>(label)), negative(is_signed<T> && value < 0) {}
 
-  // The class that the label names, or a number that is no class. With `wrap`, -1 is the last.
-  DEVICE u64 position(i64 classes, bool wrap) const {
-    return wrap && negative ? value + classes : value;
+  // The class that the label names, or a number that is no class.
+  DEVICE u64 position(u64 added_if_negative = 0) const {
+    return negative ? value + added_if_negative : value;
   }
 };

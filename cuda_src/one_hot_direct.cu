@@ -10,8 +10,7 @@ constexpr int CLASS = ARRAYS;
 
 struct Geometry {
   u64 count;
-  i64 classes;
-  Count wrap;
+  u64 wrapped;  // what a negative label is raised by
   Axis<ARRAYS + 1> axes[RANK];
 };
 
@@ -25,6 +24,6 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   advance(offsets, geometry.axes, RANK, index);
   Label label(item_at<TypeOf<X>>(call.address<X>() + offsets[X]));
   Value on = item_at<Value>(call.address<ON>()), off = item_at<Value>(call.address<OFF>());
-  bool hot = label.position(geometry.classes, geometry.wrap) == offsets[CLASS];
+  bool hot = label.position(geometry.wrapped) == offsets[CLASS];
   item_at<Value>(call.address<OUT>() + offsets[OUT]) = hot ? on : off;
 }

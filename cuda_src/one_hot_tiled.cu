@@ -9,14 +9,15 @@ using Value = TypeOf<OUT>;
 
 struct Geometry {
   Tiling tiling;
-  Count wrap, fill_start, fill_end;
+  u64 wrapped;  // what a negative label is raised by
+  Count fill_start, fill_end;
 };
 
 extern "C" __global__ void __launch_bounds__(MAX_THREADS)
     one_hot_tiled(const __grid_constant__ Arguments<Geometry> arguments) {
   const auto& [call, geometry] = arguments;
   Tile tile(call, geometry.tiling, blockIdx.x, false);
-  tile.load<X>();
+  tile.load();
 
   Value on = item_at<Value>(call.address<ON>());
   Value repeated[CHUNK / sizeof(Value)];
@@ -24,23 +25,29 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
   for (Value& value : repeated) value = item_at<Value>(call.address<OFF>());
   Chunk off;
   memcpy(&off, repeated, CHUNK);
+  off = {pinned(off.x), pinned(off.y), pinned(off.z), pinned(off.w)};
+  char* shared = pinned_shared(shared_memory());
+#pragma unroll 2
   for (int offset = geometry.fill_start + threadIdx.x * CHUNK; offset < geometry.fill_end;
        offset += blockDim.x * CHUNK) {
-    item_at<Chunk>(shared_memory() + offset) = off;
+    item_at<Chunk>(shared + offset) = off;
   }
   wait_for_copies();
   __syncthreads();
 
+  u64 wrapped = geometry.wrapped;
   const Divider& width = geometry.tiling.width;
   u32 lines = tile.count[SLAB] * (ROWS ? 1 : u32(width.divisor));
 #pragma unroll 4
   for (u32 number = threadIdx.x; number < lines; number += blockDim.x) {
     Division<u32> split = ROWS ? Division<u32>{number, 0} : width.divide(number);
-    if (split.remainder >= tile.count[COLUMN]) continue;
     Line line(tile, split.quotient, split.remainder);
+    line.present = split.remainder < tile.count[COLUMN];
     Label label(line.get<X, TypeOf<X>>());
-    u64 item = label.position(geometry.tiling.cuts[ITEM].extent, geometry.wrap) - tile.first[ITEM];
-    if (item < tile.count[ITEM]) Item(line, item, 0).set<OUT>(on);
+    // A narrow label that is no class stays none in 32 bits, which is quicker.
+    using Position = Pick<sizeof(TypeOf<X>) < 8 && sizeof(Index) < 8, u64, u32>::Type;
+    Position item = Position(label.position(wrapped)) - tile.first[ITEM];
+    Item(line, item, 0, line.present && item < tile.count[ITEM]).set<OUT>(on);
   }
   tile.store<OUT>();
 }

@@ -1,8 +1,13 @@
 // What each op of the softmax family computes. softmax.cu builds one policy for each line and calls
-//   absorb(state, batch)  for the line's items, a few at a time;
-//   finish(state)         once all threads' states are merged, by their rebase and add;
-//   report(line)          on one thread, to write what the line as a whole yields;
-//   emit(item)            for each item, if the op has an array OUT.
+//   glance(state, share)          before it goes over a thread's share of a tile;
+//   read(item)                    for each item's value;
+//   absorb(state, batch, values)  for the items, a few at a time;
+//   finish(state)                 once all threads' states are merged, by their rebase and add;
+//   report(line)                  on one thread, to write what the line as a whole yields;
+// and if the op has an array OUT,
+//   emit(item, value)             for each item. A RESIDENT thread has a single batch, and passes
+//                                 the values as absorb left them; others read them again;
+//   amend(share)                  to correct the few results that emit does not look out for.
 #include "exponentials.cuh"
 #include "labels.cuh"
 
@@ -14,46 +19,74 @@ struct Classes {
   i64 weight_stride;
 };
 
-// COUNT items of a line, `lanes` apart.
-template <int COUNT>
+// Items of a line, `lanes` apart. Only the first SURE need lie before `end`.
+template <int SURE>
 struct Batch {
   const Line& line;
-  int base, lanes;
+  int base, lanes, end;
 
-  DEVICE Item operator[](int i) const { return Item(line, base, i * lanes); }
+  DEVICE Item operator[](int i) const {
+    return Item(line, base, i * lanes, i < SURE || i * lanes < end - base);
+  }
+};
 
-  DEVICE void read_logits(Real (&z)[COUNT]) const {
-#pragma unroll
-    for (int i = 0; i < COUNT; ++i) z[i] = logit((*this)[i]);
+// One thread's items of a line in a tile.
+struct Share {
+  const Line& line;
+  int lane, lanes, end;
+
+  template <class Visit>
+  DEVICE void for_each(Visit visit) const {
+#pragma unroll 1
+    for (int item = lane; item < end; item += lanes) visit(Item(line, item));
+  }
+
+  // The item with this index in the whole line, which is present only if it is this thread's.
+  DEVICE Item find(Index index) const {
+    Index item = index - line.tile.first[ITEM];
+    return Item(line, item, 0, item < Index(end) && u32(item) % u32(lanes) == lane);
+  }
+
+  DEVICE void set_outside_mask(Real value) const {
+    for_each([&](Item item) {
+      if (!is_inside(item)) item.set<OUT>(value);
+    });
   }
 };
 
 struct Policy {
   DEVICE Policy(const Line&, const Classes&) {}
+  template <class State>
+  DEVICE void glance(State&, Share) const {}
+  DEVICE Real read(const Item& item) const { return logit(item); }
   // Returns the line's share of a sum over all lines.
   DEVICE Real report(const Line&) const { return 0; }
-  DEVICE Real emit(const Item&) const { return 0; }
+  DEVICE Real emit(const Item&, Real) const { return 0; }
+  DEVICE void amend(Share) const {}
 };
 
 struct Softmax : Policy {
   using Policy::Policy;
   using State = Exponentials;
-  Real peak, factor;
+  Real peak = 0, factor;
 
-  template <int COUNT>
-  DEVICE void absorb(State& state, Batch<COUNT> batch) const {
-    Real z[COUNT];
-    batch.read_logits(z);
+  template <class Items, int COUNT>
+  DEVICE void absorb(State& state, Items, Real (&z)[COUNT]) {
     raise_peak(state, z);
-    state.add(z);
+    state.add_terms(z);
+    peak = state.peak;
   }
   DEVICE void finish(const State& state) {
-    peak = state.peak;
     factor = reciprocal(state.normalizer());
+    // Resident terms are relative to this thread's own peak.
+    if (RESIDENT && LANES != 1) factor *= exponential(peak - state.peak);
+    peak = state.peak;
   }
-  DEVICE Real emit(const Item& item) const {
-    Real probability = exponential(logit(item) - peak) * factor;
-    return is_inside(item) ? probability : 0;
+  DEVICE Real emit(const Item&, Real value) const {
+    return (RESIDENT ? value : exponential(value - peak)) * factor;
+  }
+  DEVICE void amend(Share share) const {
+    if (has<WHERE> && factor != factor) share.set_outside_mask(0);
   }
 };
 
@@ -81,10 +114,9 @@ struct LogSoftmax : Policy {
   };
   Real peak, log_sum;
 
-  template <int COUNT>
-  DEVICE void absorb(State& state, Batch<COUNT> batch) const {
-    Real z[COUNT], rest = 0;
-    batch.read_logits(z);
+  template <class Items, int COUNT>
+  DEVICE void absorb(State& state, Items batch, Real (&z)[COUNT]) {
+    Real rest = 0;
     raise_peak(state, z);
 #pragma unroll
     for (int i = 0; i < COUNT; ++i) {
@@ -101,11 +133,11 @@ struct LogSoftmax : Policy {
   DEVICE void finish(const State& state) {
     peak = state.peak;
     Real excess = (state.ties - 1) + state.rest * (1 / LIFTED_ONE);
-    log_sum = state.ties > 0 && excess <= HIGHEST ? log1p(excess) : not_a_number();
+    log_sum = state.ties > 0 && excess <= HIGHEST ? log_one_plus(excess) : not_a_number();
   }
-  DEVICE Real emit(const Item& item) const {
-    Real result = (logit(item) - peak) - log_sum;
-    return is_inside(item) ? result : -infinity();
+  DEVICE Real emit(const Item&, Real z) const { return (z - peak) - log_sum; }
+  DEVICE void amend(Share share) const {
+    if (has<WHERE> && log_sum != log_sum) share.set_outside_mask(-infinity());
   }
 };
 
@@ -113,11 +145,10 @@ struct LogSumExp : Softmax {
   using Softmax::Softmax;
   Real sum;
 
-  template <int COUNT>
-  DEVICE void absorb(State& state, Batch<COUNT> batch) const {
-    if (!has<WEIGHT>) return Softmax::absorb(state, batch);
-    Real z[COUNT], weights[COUNT], sizes[COUNT], terms = 0;
-    batch.read_logits(z);
+  template <class Items, int COUNT>
+  DEVICE void absorb(State& state, Items batch, Real (&z)[COUNT]) {
+    if (!has<WEIGHT>) return Softmax::absorb(state, batch, z);
+    Real weights[COUNT], sizes[COUNT], terms = 0;
 #pragma unroll
     for (int i = 0; i < COUNT; ++i) {
       weights[i] = is_inside(batch[i]) ? batch[i].template get<WEIGHT, Real>() : 0;
@@ -164,12 +195,10 @@ struct SoftmaxArgmax : Policy {
   };
   State line_state;
 
-  template <int COUNT>
-  DEVICE void absorb(State& state, Batch<COUNT> batch) const {
-    Real z[COUNT];
-    batch.read_logits(z);
+  template <class Items, int COUNT>
+  DEVICE void absorb(State& state, Items batch, Real (&z)[COUNT]) {
     Real top = raise_peak(state, z);
-    state.Exponentials::add(z);
+
     if (top > state.best) {
       int first = COUNT - 1;
 #pragma unroll
@@ -177,6 +206,7 @@ struct SoftmaxArgmax : Policy {
       state.best = top;
       state.index = batch[first].index();
     }
+    state.add_terms(z);
     if (state.sum != state.sum || state.index == NONE) {  // a NaN, or only -inf so far
 #pragma unroll 1
       for (int i = 0; i < COUNT; ++i) {
@@ -203,11 +233,14 @@ struct Summing : Policy {
   };
   Real sum;
 
-  template <int COUNT>
-  DEVICE void absorb(State& state, Batch<COUNT> batch) const {
+  DEVICE Real read(const Item& item) const { return item.get<X, Real>(); }
+  DEVICE Real term(const Item&, Real value) const { return value; }
+
+  template <class Items, int COUNT>
+  DEVICE void absorb(State& state, Items batch, Real (&values)[COUNT]) {
     Real terms = 0;
 #pragma unroll
-    for (int i = 0; i < COUNT; ++i) terms += static_cast<const Self*>(this)->term(batch[i]);
+    for (int i = 0; i < COUNT; ++i) terms += static_cast<Self*>(this)->term(batch[i], values[i]);
     state.sum += terms;
   }
   DEVICE void finish(const State& state) { sum = state.sum; }
@@ -219,26 +252,24 @@ struct Summing : Policy {
 
 struct Total : Summing<Total> {
   using Summing::Summing;
-  DEVICE Real term(const Item& item) const { return item.get<X, Real>(); }
 };
 
 // X is the gradient and Y the forward result. exact_fma keeps a subnormal probability.
 struct SoftmaxBackward : Summing<SoftmaxBackward> {
   using Summing::Summing;
-  DEVICE Real term(const Item& item) const {
-    return exact_fma(item.get<X, Real>(), item.get<Y, Real>(), Real(0));
+  DEVICE Real term(const Item& item, Real gradient) const {
+    return exact_fma(gradient, item.get<Y, Real>(), Real(0));
   }
-  DEVICE Real emit(const Item& item) const {
-    Real difference = (item.get<X, Real>() - sum) * item.get<SCALE, Real>(1);
+  DEVICE Real emit(const Item& item, Real gradient) const {
+    Real difference = (gradient - sum) * item.get<SCALE, Real>(1);
     return exact_fma(item.get<Y, Real>(), difference, Real(0));
   }
 };
 
 struct LogSoftmaxBackward : Summing<LogSoftmaxBackward> {
   using Summing::Summing;
-  DEVICE Real term(const Item& item) const { return item.get<X, Real>(); }
-  DEVICE Real emit(const Item& item) const {
+  DEVICE Real emit(const Item& item, Real gradient) const {
     Real scale = item.get<SCALE, Real>(1);
-    return item.get<X, Real>() * scale - times_exponential(sum * scale, item.get<Y, Real>());
+    return gradient * scale - times_exponential(sum * scale, item.get<Y, Real>());
   }
 };

@@ -10,11 +10,22 @@ DEVICE char* shared_memory() {
   return bytes;
 }
 
-// Keeps a value in a register, which the compiler would rather work out again in every iteration.
-DEVICE unsigned pinned(unsigned value) {
-  asm volatile("" : "+r"(value));
-  return value;
+// Returns a value that is the same in the whole warp, and keeps it in a register. The compiler
+// would rather work out again, in every loop, whatever follows from the launch's arguments.
+DEVICE unsigned pinned(unsigned value) { return __shfl_sync(0xffffffff, value, 0); }
+
+DEVICE char* pinned_shared(char* address) {
+  return static_cast<char*>(__cvta_shared_to_generic(pinned(__cvta_generic_to_shared(address))));
 }
+
+// Hides how an address was summed, so that constants added to it become offsets in the loads.
+DEVICE char* opaque_shared(char* address) {
+  unsigned offset = __cvta_generic_to_shared(address);
+  asm("" : "+r"(offset));
+  return static_cast<char*>(__cvta_shared_to_generic(offset));
+}
+
+DEVICE int shared_phase(const char* address) { return __cvta_generic_to_shared(address) % 16; }
 
 // Lets the compiler use global loads and stores for an address that it read as plain bytes.
 DEVICE char* in_global_memory(char* address) {
@@ -23,12 +34,17 @@ DEVICE char* in_global_memory(char* address) {
 }
 
 // Copies 16 aligned bytes; they are there after wait_for_copies. Fetching the whole cache line
-// serves the neighbouring tile too.
+// serves the neighbouring tile too, unless the array has gaps.
+template <bool WHOLE_LINE>
 DEVICE void copy_async(char* shared, const char* global) {
 #if __CUDA_ARCH__ >= 800
-  unsigned offset = __cvta_generic_to_shared(shared);
-  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(offset), "l"(global)
-               : "memory");
+  unsigned to = __cvta_generic_to_shared(shared);
+  if (WHOLE_LINE) {
+    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(global)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(global) : "memory");
+  }
 #else
   *reinterpret_cast<uint4*>(shared) = *reinterpret_cast<const uint4*>(global);
 #endif
@@ -39,6 +55,8 @@ DEVICE void wait_for_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
 }
+
+DEVICE void prefetch(const char* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 
 // Planners ask for clusters only on GPUs that have them.
 DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }

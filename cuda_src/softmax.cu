@@ -3,6 +3,7 @@
 // A block takes a tile (tiling.cuh), and `lanes` threads share each of its lines, taking the items
 // in turn. They go over their items once to reduce them and, if the op has an array OUT, once more
 // to write it. Both passes read shared memory when X is staged, so global memory is read once.
+// A thread with at most RESIDENT items keeps them in registers between the passes.
 //
 // A line that outgrows a block is spread over a cluster, or else split into three launches:
 // SUMMARIZE leaves a state for each part of each line, MERGE joins those, and EMIT reads X again.
@@ -20,17 +21,17 @@ struct Geometry {
   Tiling tiling;
   Classes classes;
   Divider lanes;
-  Count rounds;         // lines for each team
+  Count units;          // lines times lanes, rounded up to whole rounds of the block
   Count steps;          // tiles along the line for each block
   Count spacing_shift;  // a warp takes rows this power of two apart, which spreads them over banks
-  Count slots_start, slot_count, sums_start;
+  Count slots_start, sums_start;
   i64 part_stride;  // in the array STATES
 };
 
 // A thread's place in its block's tile.
 struct Seat {
   int slab, column, lane, lanes;
-  Team team;
+  bool active;
 
   DEVICE Seat(const Tile& tile, const Geometry& geometry, u32 unit) {
     lanes = LANES ? LANES : int(geometry.lanes.divisor);
@@ -43,7 +44,7 @@ struct Seat {
         int shift = geometry.spacing_shift, warp = unit / WARP, low = warp & ((1 << shift) - 1);
         slab = (warp - low) * (WARP / SIZE) + low + (unit % WARP / SIZE << shift);
       }
-      team = {slab * (lanes / WARP), 1, lanes / WARP, lane % WARP ? -1 : lane / WARP};
+
     } else {
       const Divider& width = geometry.tiling.width;
       Division<u32> across = width.divide(unit);
@@ -52,41 +53,62 @@ struct Seat {
       column = across.remainder;
       lane = down.remainder;
       slab = down.quotient;
-      team = {int(unit) - lane * int(width.divisor), int(width.divisor), lanes, lane};
     }
     // A thread beyond the tile's edge keeps up with barriers, on a line that is safe to read.
-    team.active = slab < tile.count[SLAB] && column < tile.count[COLUMN];
-    if (!team.active) slab = column = 0;
+    active = slab < tile.count[SLAB] && column < tile.count[COLUMN];
+    if (!active) slab = column = 0;
   }
 
-  // Visits this thread's items in batches of COUNT while there are as many, then in smaller ones.
-  template <int COUNT = BATCH, class Visit>
-  DEVICE void for_each_batch(const Line& line, int item, Visit visit) const {
-    int end = team.active ? line.tile.count[ITEM] : 0;
-#pragma unroll 1
-    while (item + (COUNT - 1) * lanes < end) {
-      visit(Batch<COUNT>{line, item, lanes});
-      item += COUNT * lanes;
-      if (COUNT < BATCH) break;
-    }
-    if constexpr (COUNT > 1) for_each_batch<COUNT / 2>(line, item, visit);
+  DEVICE Share share(const Line& line) const {
+    return {line, lane, lanes, active ? line.tile.count[ITEM] : 0};
   }
 };
 
-// All reads come first: OUT may be where X is, so the compiler would not move them past a write.
-template <int COUNT>
-DEVICE void emit(const Op& op, Batch<COUNT> batch) {
-  Real results[COUNT];
+using Resident = Real[RESIDENT ? RESIDENT : 1];
+
+template <class Items, int COUNT>
+DEVICE void read(const Op& op, Items batch, Real (&values)[COUNT]) {
 #pragma unroll
-  for (int i = 0; i < COUNT; ++i) results[i] = op.emit(batch[i]);
-#pragma unroll
-  for (int i = 0; i < COUNT; ++i) batch[i].template set<OUT>(results[i]);
+  for (int i = 0; i < COUNT; ++i) values[i] = op.read(batch[i]);
 }
 
-DEVICE void load_inputs(const Tile& tile) {
-  if constexpr (placement<X> != DIRECT) {
-    tile.load<X>();
-    tile.load<Y>();
+// Visits a share in batches of COUNT while there are as many, then in smaller ones.
+template <int COUNT = BATCH, class Visit>
+DEVICE void for_each_batch(const Op& op, Share share, Visit visit) {
+#pragma unroll 1
+  while (share.lane + (COUNT - 1) * share.lanes < share.end) {
+    Batch<COUNT> batch = {share.line, share.lane, share.lanes};
+    Real values[COUNT];
+    read(op, batch, values);
+    visit(batch, values);
+    share.lane += COUNT * share.lanes;
+    if (COUNT == BATCH / 2) break;
+  }
+  if constexpr (COUNT > 1) for_each_batch<COUNT == BATCH ? COUNT / 2 : 1>(op, share, visit);
+}
+
+// Visits a share's values: all at once and in `resident`, which the first pass fills, if it can.
+template <bool FIRST_PASS, class Visit>
+DEVICE void pass(const Op& op, Share share, Resident& resident, Visit visit) {
+  if constexpr (RESIDENT > 0) {
+    if (share.end == 0) return;
+    Batch<SURE_ITEMS> batch = {share.line, share.lane, share.lanes, share.end};
+    if (FIRST_PASS) read(op, batch, resident);
+    visit(batch, resident);
+  } else {
+    for_each_batch(op, share, visit);
+  }
+}
+
+template <class Items, int COUNT>
+DEVICE void emit(const Op& op, Items batch, Real (&values)[COUNT]) {
+#pragma unroll
+  for (int i = 0; i < COUNT; ++i) batch[i].template set<OUT>(op.emit(batch[i], values[i]));
+}
+
+DEVICE void load_inputs(Tile& tile) {
+  if constexpr (STAGED != 0) {
+    tile.load();
     wait_for_copies();
     __syncthreads();
   }
@@ -100,28 +122,33 @@ DEVICE State* stored_state(const Line& line, const Geometry& geometry, int part)
   return nullptr;
 }
 
-DEVICE State reduce(const Op& op, Tile& tile, const Line& line, const Seat& seat,
-                    const Geometry& geometry) {
+DEVICE State reduce(Op& op, Tile& tile, const Line& line, const Seat& seat,
+                    const Geometry& geometry, Resident& resident) {
   State state;
   if constexpr (PHASE == MERGE) {
-    state = merge_each<State>(seat.lane, seat.team.active ? tile.count[ITEM] : 0, seat.lanes,
-                              [&](int part) { return stored_state(line, geometry, part); });
-  } else {
+    return merge_each<State>(seat.lane, seat.share(line).end, seat.lanes,
+                             [&](int part) { return stored_state(line, geometry, part); });
+  }
 #pragma unroll 1
-    for (int step = 1;; ++step) {
-      seat.for_each_batch(line, seat.lane, [&](auto batch) { op.absorb(state, batch); });
-      if (!STREAMS || step == geometry.steps) break;
-      tile.move_to(ITEM, tile.first[ITEM] + geometry.tiling.cuts[ITEM].size);
-      __syncthreads();  // the tile is overwritten next
-      load_inputs(tile);
-    }
+  for (int step = 1;; ++step) {
+    op.glance(state, seat.share(line));
+    pass<true>(op, seat.share(line), resident,
+               [&](auto batch, auto& values) { op.absorb(state, batch, values); });
+    if (!STREAMS || step == geometry.steps) return state;
+    tile.move_to(ITEM, tile.first[ITEM] + geometry.tiling.cuts[ITEM].size);
+    __syncthreads();  // the tile is overwritten next
+    load_inputs(tile);
   }
-  if constexpr (ROWS) merge_in_warp < LANES<WARP ? LANES : WARP>(state);
-  if constexpr (CLUSTER > 1 || (ROWS ? LANES > WARP : LANES != 1)) {
-    State* slots = &item_at<State>(shared_memory() + geometry.slots_start);
-    merge_in_team<CLUSTER>(state, seat.team, slots, geometry.slot_count);
+}
+
+DEVICE void merge(State& state, const Seat& seat, u32 unit, const Geometry& geometry) {
+  State* slots = &item_at<State>(shared_memory() + geometry.slots_start);
+  if constexpr (ROWS) {
+    merge_row<LANES, CLUSTER>(state, unit, slots);
+  } else if constexpr (LANES != 1 || CLUSTER > 1) {
+    int width = geometry.tiling.width.divisor;
+    merge_column<CLUSTER>(state, seat.lane, seat.lanes, width, seat.active, slots);
   }
-  return state;
 }
 
 template <int ARRAY = SUMS>
@@ -141,16 +168,22 @@ extern "C" __global__ void CLUSTER_ATTRIBUTE __launch_bounds__(MAX_THREADS, MIN_
   Tile tile(call, geometry.tiling, block, CLUSTER > 1);
   load_inputs(tile);
 
-  Real share = 0;
+  Real total = 0;
 #pragma unroll 1
-  for (int round = 0; round < geometry.rounds; ++round) {
-    Seat seat(tile, geometry, round * blockDim.x + threadIdx.x);
+  for (u32 unit = threadIdx.x; unit < geometry.units; unit += blockDim.x) {
+    Seat seat(tile, geometry, unit);
     Line line(tile, seat.slab, seat.column);
     Op op(line, geometry.classes);
-    State state =
-        PHASE == EMIT ? *stored_state(line, geometry, 0) : reduce(op, tile, line, seat, geometry);
+    Resident resident;
+    State state;
+    if constexpr (PHASE == EMIT) {
+      state = *stored_state(line, geometry, 0);
+    } else {
+      state = reduce(op, tile, line, seat, geometry, resident);
+      merge(state, seat, unit, geometry);
+    }
 
-    bool leads = seat.team.active && seat.lane == 0;
+    bool leads = seat.active && seat.lane == 0;
     if (leads && (PHASE == SUMMARIZE || PHASE == MERGE)) {
       *stored_state(line, geometry, tile.numbers[ITEM]) = state;
     }
@@ -158,11 +191,17 @@ extern "C" __global__ void CLUSTER_ATTRIBUTE __launch_bounds__(MAX_THREADS, MIN_
 
     op.finish(state);
     // A column that two tiles hold is reported by the second.
-    bool owns = seat.column < geometry.tiling.cuts[COLUMN].step || tile.is_last(COLUMN);
-    if (PHASE != EMIT && leads && owns && tile.numbers[ITEM] == 0) share += op.report(line);
-    if (has<OUT>) seat.for_each_batch(line, seat.lane, [&](auto batch) { emit(op, batch); });
+    bool owns = ROWS || !has<OUT> || seat.column < int(geometry.tiling.cuts[COLUMN].step) ||
+                tile.is_last(COLUMN);
+    if (PHASE != EMIT && leads && owns && (CLUSTER == 1 || tile.numbers[ITEM] == 0))
+      total += op.report(line);
+    if constexpr (has<OUT>) {
+      pass<false>(op, seat.share(line), resident,
+                  [&](auto batch, auto& values) { emit(op, batch, values); });
+      op.amend(seat.share(line));
+    }
   }
   tile.store<OUT>();
-  store_block_sum(call, geometry, share);
+  store_block_sum(call, geometry, total);
   if constexpr (CLUSTER > 1) cluster_wait();
 }

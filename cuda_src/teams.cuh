@@ -24,7 +24,7 @@ DEVICE void merge_in_warp(State& state) {
   if constexpr (SIZE > 1 && State::PEAK_BYTES > 0) {
     Real peak = state.peak;
 #pragma unroll
-    for (int mask = 1; mask < SIZE; mask *= 2) peak = fmax(peak, shuffled(peak, mask));
+    for (int mask = 1; mask < SIZE; mask *= 2) peak = larger(peak, shuffled(peak, mask));
     state.rebase(peak);
   }
 #pragma unroll
@@ -37,7 +37,7 @@ DEVICE State merge_each(int first, int end, int step, At at) {
   State total;
   if constexpr (State::PEAK_BYTES > 0) {
 #pragma unroll 4
-    for (int i = first; i < end; i += step) total.peak = fmax(total.peak, at(i)->peak);
+    for (int i = first; i < end; i += step) total.peak = larger(total.peak, at(i)->peak);
   }
 #pragma unroll 2
   for (int i = first; i < end; i += step) {
@@ -48,44 +48,58 @@ DEVICE State merge_each(int first, int end, int step, At at) {
   return total;
 }
 
-// The members of a team that meet in shared memory: whole warps for rows, else single threads.
-struct Team {
-  int first_slot, slot_step, size;
-  int member;  // negative for a thread that only listens
-  bool active;
-};
+// With a cluster, the next two leave it to the block to call cluster_wait before it ends, as its
+// neighbours read its shared memory.
 
-// Needs two slots for each possible member in the block. With a cluster, the block must call
-// cluster_wait before it ends, as its neighbours read its shared memory.
+// For SIZE neighbouring threads. Needs a slot for each warp of each round, and one more.
+template <int SIZE, int BLOCKS, class State>
+DEVICE void merge_row(State& state, u32 unit, State* slots) {
+  merge_in_warp < SIZE<WARP ? SIZE : WARP>(state);
+  if constexpr (SIZE > WARP) {
+    constexpr int WARPS = SIZE / WARP;
+    if (unit % WARP == 0) slots[1 + unit / WARP] = state;
+    __syncthreads();
+    state = slots[1 + unit / SIZE * WARPS + unit % WARPS];
+    merge_in_warp<WARPS>(state);
+  }
+  if constexpr (BLOCKS > 1) {
+    if (unit == 0) slots[0] = state;
+    cluster_arrive();
+    cluster_wait();
+    state = *in_cluster_block(slots, unit % BLOCKS);
+    merge_in_warp<BLOCKS>(state);
+    cluster_arrive();
+  }
+}
+
+// For `size` threads that are `width` apart, of which this is number `lane`. Needs a slot for each
+// thread, or two with a cluster.
 template <int BLOCKS, class State>
-DEVICE void merge_in_team(State& state, Team team, State* slots, int slot_count) {
+DEVICE void merge_column(State& state, int lane, int size, int width, bool active, State* slots) {
   constexpr int RADIX = 8;
-  auto slot = [&](int member) { return slots + team.first_slot + member * team.slot_step; };
-  bool takes_part = team.active && team.member >= 0;
-  if (takes_part) *slot(team.member) = state;
+  State* merged = slots + int(threadIdx.x) - lane * width;
+  auto slot = [=](int member) { return merged + member * width; };
+  if (active) *slot(lane) = state;
   __syncthreads();
 #pragma unroll 1
-  for (int left = team.size; left > 1;) {
+  for (int left = size; left > 1;) {
     int next = (left + RADIX - 1) / RADIX;
-    if (takes_part && team.member < next) {
-      *slot(team.member) = merge_each<State>(team.member, left, next, slot);
-    }
+    if (active && lane < next) *slot(lane) = merge_each<State>(lane, left, next, slot);
     __syncthreads();
     left = next;
   }
-  State* merged = slot(0);
   if constexpr (BLOCKS > 1) {
     cluster_arrive();
     cluster_wait();
-    merged += slot_count;
-    if (takes_part && team.member == 0) {
+    merged += blockDim.x;
+    if (active && lane == 0) {
       *merged = merge_each<State>(0, BLOCKS, 1,
                                   [&](int block) { return in_cluster_block(slot(0), block); });
     }
     cluster_arrive();
     __syncthreads();
   }
-  if (team.active) state = *merged;
+  if (active) state = *merged;
 }
 
 // The sum of one value from each thread, on thread 0. Needs a slot for each warp.

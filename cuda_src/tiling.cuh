@@ -7,11 +7,19 @@
 
 enum { COLUMN, ITEM, SLAB, LEVELS };
 
-// Where an array's tile is kept: staged as one run for each item, one for each slab, or one in all.
-enum { DIRECT = 0, RUN_PER_ITEM = ITEM, RUN_PER_SLAB = SLAB, ONE_RUN = LEVELS };
+template <int ARRAY>
+constexpr bool is_staged = among<ARRAY, STAGED>;
 
 template <int ARRAY>
-constexpr int placement = ARRAY >= 0 && ARRAY < STAGES ? PLACEMENTS >> 2 * (ARRAY & 7) & 3 : DIRECT;
+struct Position {
+  static constexpr int value = ARRAY;
+};
+
+template <int ARRAY = 0, class Visit>
+DEVICE void for_each_array(Visit visit) {
+  visit(Position<ARRAY>());
+  if constexpr (ARRAY + 1 < ARRAYS) for_each_array<ARRAY + 1>(visit);
+}
 
 // How a level is cut into tiles. A step below the size makes them overlap.
 struct Cut {
@@ -20,10 +28,12 @@ struct Cut {
   Divider tiles;
 };
 
+// A staged tile is a single run, or one for each step of a level.
 struct Stage {
   Count start, pitch[LEVELS];  // in shared memory
-  Divider slots;
-  Count ragged;
+  Count run_level, run_pitch;  // LEVELS for a single run
+  i64 run_stride;
+  Count group_shift, shifted;
 };
 
 struct Tiling {
@@ -40,6 +50,7 @@ struct Tile {
   u32 numbers[LEVELS];
   Index first[LEVELS];
   int count[LEVELS];
+  char* bases[ARRAYS];  // of the tile in shared memory if the array is staged, else of the batch
 
   // The blocks of a cluster share their lines; otherwise neighbours in the grid are so in memory.
   DEVICE Tile(const Call& call, const Tiling& tiling, u32 block, bool clustered)
@@ -48,6 +59,15 @@ struct Tile {
     block = cut(COLUMN, block);
     if (!clustered) block = cut(ITEM, block);
     advance(batch_offsets, tiling.batch, BATCH_RANK, cut(SLAB, block));
+    for_each_array([&](auto position) {
+      constexpr int ARRAY = position.value;
+      if constexpr (among<ARRAY, SCALARS>) {
+        bases[ARRAY] = call.address<ARRAY>();
+      } else if constexpr (!is_staged<ARRAY>) {
+        bases[ARRAY] = call.address<ARRAY>() + batch_offsets[ARRAY];
+        if (!among<ARRAY, ON_HOST>) bases[ARRAY] = pinned(bases[ARRAY]);
+      }
+    });
   }
 
   DEVICE u32 cut(int level, u32 block) {
@@ -62,78 +82,69 @@ struct Tile {
     const Cut& cut = tiling.cuts[level];
     first[level] = start;
     count[level] = start < Index(cut.extent) ? min(Index(cut.size), Index(cut.extent) - start) : 0;
-    if (level == COLUMN && ROWS) count[level] = 1;
+    count[level] = level == COLUMN && ROWS ? 1 : pinned(count[level]);
   }
 
   DEVICE bool is_last(int level) const {
     return numbers[level] + 1 == u32(tiling.cuts[level].tiles.divisor);
   }
 
-  // The next three serve staged arrays, which have a single stride on each level.
-  template <int ARRAY>
-  DEVICE i64 stride(int level) const {
-    const Axis<ARRAYS>* axes[] = {tiling.columns, tiling.items, tiling.slabs};
-    return axes[level]->stride[ARRAY];
-  }
-
+  // A staged array has a single stride on each level.
   template <int ARRAY>
   DEVICE char* origin() const {
+    const Axis<ARRAYS>* axes[] = {tiling.columns, tiling.items, tiling.slabs};
     i64 offset = batch_offsets[ARRAY];
 #pragma unroll
-    for (int level = ROWS; level < LEVELS; ++level) offset += first[level] * stride<ARRAY>(level);
+    for (int level = ROWS; level < LEVELS; ++level)
+      offset += first[level] * axes[level]->stride[ARRAY];
     return call.address<ARRAY>() + offset;
-  }
-
-  template <int ARRAY>
-  DEVICE int shared_origin() const {
-    if constexpr (ARRAY == OUT && OUT_REPLACES_X) return shared_origin<X>();
-    return tiling.stages[ARRAY].start + phase(origin<ARRAY>(), CHUNK);
   }
 
   template <int ARRAY, class Transfer>
   DEVICE void with_runs(Transfer transfer) const {
-    constexpr int OUTER = placement<ARRAY>;
     const Stage& stage = tiling.stages[ARRAY];
-    int low = 0, bytes = sizeof(TypeOf<ARRAY>);
+    int runs = 1, low = 0, bytes = sizeof(TypeOf<ARRAY>);
 #pragma unroll
-    for (int level = ROWS; level < OUTER; ++level) {
-      int reach = (count[level] - 1) * stage.pitch[level];
+    for (int level = ROWS; level < LEVELS; ++level) {
+      int reach = level < stage.run_level ? (count[level] - 1) * stage.pitch[level] : 0;
       low += min(reach, 0);
       bytes += max(reach, -reach);
+      runs += (level == stage.run_level) * (count[level] - 1);
     }
-    if (count[ITEM] == 0) return;
-    Run head = {origin<ARRAY>() + low, shared_origin<ARRAY>() + low};
-    if constexpr (OUTER == ONE_RUN) {
-      transfer(Runs{1, bytes, stage.slots}, [&](int) { return head; });
-    } else {
-      transfer(Runs{count[OUTER], bytes, stage.slots}, [&](int run) {
-        return Run{head.global + run * stride<ARRAY>(OUTER),
-                   head.shared + run * stage.pitch[OUTER]};
-      });
-    }
+    Run head = {pinned(origin<ARRAY>() + low), bases[ARRAY] + low};
+    transfer(Runs{count[ITEM] ? runs : 0, pinned(bytes), stage.group_shift}, [&](int run) {
+      return Run{head.global + run * stage.run_stride, head.shared + run * stage.run_pitch};
+    });
   }
 
-  // Starts to load an array's tile, if it is staged.
-  template <int ARRAY>
-  DEVICE void load() const {
-    if constexpr (placement<ARRAY> != DIRECT) {
-      with_runs<ARRAY>([&](Runs runs, auto locate) {
-        load_runs<placement<ARRAY> == ONE_RUN>(runs, call.bounds<ARRAY>(), locate);
-      });
-    }
+  // Places the staged arrays' tiles in shared memory, and starts to load the inputs'.
+  DEVICE void load() {
+    for_each_array([&](auto position) {
+      constexpr int ARRAY = position.value;
+      if constexpr (ARRAY == OUT && OUT_REPLACES_X) {
+        bases[ARRAY] = bases[X];
+      } else if constexpr (is_staged<ARRAY>) {
+        int start = tiling.stages[ARRAY].start + phase(origin<ARRAY>(), CHUNK);
+        bases[ARRAY] = pinned_shared(shared_memory() + start);
+        if constexpr (ARRAY != OUT) {
+          with_runs<ARRAY>(
+              [&](Runs runs, auto locate) { load_runs<true>(runs, call.bounds<ARRAY>(), locate); });
+        }
+      }
+    });
   }
 
   // Stores an array's tile, if it is staged, once every thread has written its share.
   template <int ARRAY>
   DEVICE void store() const {
-    if constexpr (placement<ARRAY> != DIRECT) {
+    if constexpr (is_staged<ARRAY>) {
+      const Stage& stage = tiling.stages[ARRAY];
       const Cut& cut = tiling.cuts[COLUMN];
-      bool overlaps = placement<ARRAY> == RUN_PER_ITEM && cut.step < cut.size;
-      Ends ends = {bool(tiling.stages[ARRAY].ragged), overlaps && numbers[COLUMN] > 0,
-                   overlaps && !is_last(COLUMN)};
+      bool overlaps = !ROWS && stage.run_level == ITEM && cut.step < cut.size;
+      Trim trim = {overlaps && numbers[COLUMN] > 0, overlaps && !is_last(COLUMN)};
       __syncthreads();
       with_runs<ARRAY>([&](Runs runs, auto locate) {
-        store_runs<placement<ARRAY> == ONE_RUN, TypeOf<ARRAY>>(runs, ends, locate);
+        store_runs<TypeOf<ARRAY>>(runs, trim, OUT_REPLACES_X && stage.shifted, locate);
       });
     }
   }
@@ -142,16 +153,21 @@ struct Tile {
 // Reads and writes through Self::address, with a default for an array that the call leaves out.
 template <class Self>
 struct Access {
+  bool present = true;  // false for a place past the end of a line
   template <int ARRAY, class T>
   DEVICE T get(T absent = T()) const {
-    if constexpr (has<ARRAY>) return cast<T>(item_at<TypeOf<ARRAY>>(address_of<ARRAY>()));
+    if constexpr (has<ARRAY>) {
+      if (present || among<ARRAY, SCALARS>)
+        return cast<T>(item_at<TypeOf<ARRAY>>(address_of<ARRAY>()));
+    }
     return absent;
   }
 
   template <int ARRAY, class T>
   DEVICE void set(T value) const {
-    if constexpr (has<ARRAY>)
-      item_at<TypeOf<ARRAY>>(address_of<ARRAY>()) = cast<TypeOf<ARRAY>>(value);
+    if constexpr (has<ARRAY>) {
+      if (present) item_at<TypeOf<ARRAY>>(address_of<ARRAY>()) = cast<TypeOf<ARRAY>>(value);
+    }
   }
 
   template <int ARRAY>
@@ -163,11 +179,9 @@ struct Access {
 struct Line : Access<Line> {
   const Tile& tile;
   int slab, column;
-  i64 offsets[ARRAYS];
+  i64 offsets[ARRAYS] = {};
 
   DEVICE Line(const Tile& tile, int slab, int column) : tile(tile), slab(slab), column(column) {
-#pragma unroll
-    for (int array = 0; array < ARRAYS; ++array) offsets[array] = tile.batch_offsets[array];
     advance(offsets, tile.tiling.slabs, SLAB_RANK, tile.first[SLAB] + slab);
     if (!ROWS) advance(offsets, tile.tiling.columns, COLUMN_RANK, tile.first[COLUMN] + column);
   }
@@ -175,12 +189,11 @@ struct Line : Access<Line> {
   // Of the line's first item in the tile if the array is staged, else of its first of all.
   template <int ARRAY>
   DEVICE char* address() const {
-    if constexpr (placement<ARRAY> != DIRECT) {
+    if constexpr (is_staged<ARRAY>) {
       const Count* pitch = tile.tiling.stages[ARRAY].pitch;
-      return shared_memory() + tile.shared_origin<ARRAY>() + slab * pitch[SLAB] +
-             column * pitch[COLUMN];
+      return tile.bases[ARRAY] + slab * pitch[SLAB] + column * pitch[COLUMN];
     } else {
-      return tile.call.address<ARRAY>() + (among<ARRAY, SCALARS> ? 0 : offsets[ARRAY]);
+      return tile.bases[ARRAY] + (among<ARRAY, SCALARS> ? 0 : offsets[ARRAY]);
     }
   }
 };
@@ -190,7 +203,8 @@ struct Item : Access<Item> {
   const Line& line;
   int base, ahead;
 
-  DEVICE Item(const Line& line, int base, int ahead) : line(line), base(base), ahead(ahead) {}
+  DEVICE Item(const Line& line, int base, int ahead = 0, bool present = true)
+      : Access{present}, line(line), base(base), ahead(ahead) {}
 
   DEVICE Index index() const { return line.tile.first[ITEM] + base + ahead; }
 
@@ -199,11 +213,13 @@ struct Item : Access<Item> {
     constexpr int SIZE = sizeof(TypeOf<ARRAY>);
     const Tiling& tiling = line.tile.tiling;
     char* start = line.address<ARRAY>();
-    if constexpr (among<ARRAY, SAME_ALONG_LINE>) {
+    if constexpr (ARRAY == OUT && OUT_REPLACES_X) {
+      return address<X>();
+    } else if constexpr (among<ARRAY, SAME_ALONG_LINE>) {
       return start;
-    } else if constexpr (placement<ARRAY> != DIRECT) {
+    } else if constexpr (is_staged<ARRAY>) {
       int pitch = among<ARRAY, DENSE_ALONG_LINE> ? SIZE : int(tiling.stages[ARRAY].pitch[ITEM]);
-      return start + base * pitch + ahead * pitch;
+      return opaque_shared(start + base * pitch) + ahead * pitch;
     } else if constexpr (ITEM_RANK == 1 || among<ARRAY, DENSE_ALONG_LINE>) {
       i64 stride = among<ARRAY, DENSE_ALONG_LINE> ? SIZE : tiling.items[0].stride[ARRAY];
       return start + i64(line.tile.first[ITEM] + base) * stride + ahead * stride;

@@ -6,6 +6,7 @@ import dataclasses
 import inspect
 import sys
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from importlib.util import find_spec
 from typing import Any
 
@@ -113,14 +114,15 @@ class Plan:
 
     def __init__(self, program: Program, job: Job, operands: Sequence[Any]) -> None:
         self._program = program
-        operation, layouts, self._options = program.request
+        operation, layouts, options = program.request
+        self._options = deepcopy(tuple(options))
         planned = [essence(layout) for layout in layouts]
         for name, result in zip(operation.outputs, job.results, strict=False):
             layout = (result.shape, result.strides, result.dtype)
             planned[operation.operands.index(name)] = essence(layout)
         self._operation = dataclasses.replace(operation, planned=tuple(planned))
         self._defaults = [
-            operand if layout and len(layout) == 1 else None
+            deepcopy(operand) if layout and len(layout) == 1 else None
             for operand, layout in zip(operands, layouts, strict=True)
         ]
         self._positions = {name: n for n, name in enumerate(operation.operands)}

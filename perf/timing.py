@@ -65,6 +65,9 @@ def time_us(
 def measure_rates() -> Rates:
     size = 2**30
     source, target = (cupy.empty(size, "uint8").data for _ in range(2))
-    memset = time_us([Call(source.memset_async, (0x5A, size), {})])
+    # The driver's memset is not always the quickest way to fill, and the floor must be a floor.
+    words = cupy.ndarray(size // 16, "complex128", source)
+    fills = [Call(source.memset_async, (0, size), {}), Call(words.fill, (0.3 + 0.7j,), {})]
+    memset = min(time_us([fill]) for fill in fills)
     copy = time_us([Call(target.copy_from_device_async, (source, size), {})])
     return Rates(copy=2 * size / copy, memset=size / memset)

@@ -85,6 +85,12 @@ def _without(shape: Shape, axes: list[int]) -> Shape:
     return tuple([extent for axis, extent in enumerate(shape) if axis not in axes])
 
 
+def _order_without(x: Array, axes: list[int]) -> list[int] | None:
+    """The input's memory order without these axes, as NumPy's reductions keep it."""
+    order, kept = x.memory_order(), [axis for axis in range(len(x.shape)) if axis not in axes]
+    return None if order is None else [kept.index(axis) for axis in order if axis in kept]
+
+
 def _describe_logsumexp(
     a: Operand,
     b: Operand,
@@ -104,9 +110,10 @@ def _describe_logsumexp(
     along = axis_numbers(axis, format, len(x.shape))
     kept_shape = tuple([1 if axis in along else n for axis, n in enumerate(x.shape)])
     shape = kept_shape if flag("keepdims", keepdims) else _without(x.shape, along)
-    results = [operands.result(out, shape, dtype)]
+    order = _order_without(x, [] if keepdims else along)
+    results = [operands.result(out, shape, dtype, order)]
     if flag("return_sign", return_sign):
-        results.append(operands.result(out_sign, shape, dtype, name="out_sign"))
+        results.append(operands.result(out_sign, shape, dtype, order, "out_sign"))
     views = [result if keepdims else result.expand(along) for result in results]
     cast = {"X": x, **modifiers, **dict(zip(("RESULT", "EXTRA"), views, strict=False))}
     todo = [reduction("LogSumExp", real, cast, along)] if results[0].size else []
@@ -134,9 +141,9 @@ def _describe_argmax(
         raise ValueError(f"axis {axis!r} is empty, so it has no maximum")
     if length - 1 > np.iinfo(index_dtype).max:
         raise ValueError(f"index_dtype {index_dtype} cannot number {length} items; use a wider one")
-    shape = _without(x.shape, along)
-    index = operands.result(out_index, shape, index_dtype, name="out_index")
-    probability = operands.result(out_probability, shape, dtype, name="out_probability")
+    shape, order = _without(x.shape, along), _order_without(x, along)
+    index = operands.result(out_index, shape, index_dtype, order, "out_index")
+    probability = operands.result(out_probability, shape, dtype, order, "out_probability")
     cast = {"X": x, **modifiers, "RESULT": index.expand(along), "EXTRA": probability.expand(along)}
     todo = [reduction("SoftmaxArgmax", real, cast, along, numbered=True)] if x.size else []
     return Job([index, probability], todo, list(modifiers.values()))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ..layout import SECTOR, Axes
 from ..problems import OUT, Copy, X
-from .launch import Declined, ceil_div, round_up
+from .launch import Declined, ceil_div, floor_power_of_two, round_up
 
 # Measured on an H100. A cost is the number of bytes that could be copied in the time lost.
 TILE_BYTES = 32 * 1024  # source and target together
@@ -176,6 +176,8 @@ def _best_with(problem: Copy, chain: Chains, whole: list[int]) -> tuple[Box | No
         if not shared:
             balance = RUN_COST * target_unit / ((RUN_COST + extra) * source_unit)
             first = round(sqrt(cells * balance)) if target_rest else cells
+            if aligned:  # whole cache lines on both sides
+                first = max(1, floor_power_of_two(first * source_unit * 4 // 3) // source_unit)
             first = min(max(first, cells // extents[1]), cells)
         window = _window(groups[0], extents[0], first, units[shared], overlap * shared)
         source_run = window.size * source_unit

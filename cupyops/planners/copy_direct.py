@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..layout import SECTOR, count
+from ..layout import count
 from ..limits import Limits
 from ..problems import FLOAT32, OUT, Copy, X
 from .launch import Declined, Launch, axis_words, ceil_div, index_type, launch
@@ -27,7 +27,8 @@ def transform_settings(problem: Copy) -> dict[str, Any]:
 def vectors(problem: Copy, limits: Limits) -> list[Launch]:
     """Accepts only layouts on which the direct copy uses whole sectors."""
     extent, strides = problem.axes[0]
-    if abs(strides[X]) > SECTOR or strides[OUT] != problem.arrays[OUT].dtype.itemsize:
+    skipped = any(0 < abs(axis.strides[X]) < abs(strides[X]) for axis in problem.axes)
+    if skipped or strides[OUT] != problem.arrays[OUT].dtype.itemsize:
         raise Declined("source and target do not share a fastest axis")
     if len(problem.axes) > 1 and extent * strides[OUT] < SHORTEST_RUN:
         raise Declined(f"the fastest axis is shorter than {SHORTEST_RUN} bytes")

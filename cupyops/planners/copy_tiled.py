@@ -8,16 +8,15 @@ from typing import NamedTuple
 from ..layout import CHUNK, SECTOR, Axis
 from ..limits import Limits
 from ..problems import OUT, Copy, X
-from . import copy_box
+from . import copy_box, copy_walk
 from .copy_direct import transform_settings
 from .launch import (
-    WARP,
     Declined,
     Launch,
     axis_words,
     ceil_div,
     divider,
-    floor_power_of_two,
+    group_shift,
     index_type,
     launch,
     round_up,
@@ -25,17 +24,11 @@ from .launch import (
 )
 
 # Measured on an H100.
-THREADS = 256
-MAX_THREADS = 320
+MIN_THREADS, MAX_THREADS = 192, 320
+ORDER = 0
 MIN_BLOCKS = 5
 BATCH = 8
-
-
-class Dimension(NamedTuple):
-    """A whole axis or a window of the tile."""
-
-    size: int
-    axis: int  # its fastest
+PREFETCH = False
 
 
 class Side(NamedTuple):
@@ -51,7 +44,7 @@ class Side(NamedTuple):
     steps: dict[int, int]  # how many runs apart the steps of each dimension outside them are
 
 
-def _side(problem: Copy, box: copy_box.Box, dimensions: list[Dimension], side: int) -> Side:
+def _side(problem: Copy, box: copy_box.Box, dimensions: list[tuple[int, int]], side: int) -> Side:
     axes, in_run, array = problem.axes, box.in_run[side], problem.arrays[side]
     low, length, number, steps = 0, array.dtype.itemsize, 1, {}
     counts = [1, 1, 1]  # from whole axes and from each window
@@ -78,23 +71,9 @@ def _side(problem: Copy, box: copy_box.Box, dimensions: list[Dimension], side: i
     return Side(outside, counts[0], counts[1], number, low, length, grain, steps)
 
 
-def _spread(dimensions: list[Dimension], walk: Dimension, items: int, itemsize: int) -> int:
-    """How many threads share a walk."""
-    spread = max(1, round(THREADS * walk.size / items))
-    if walk is dimensions[0]:
-        # Runs are whole chunks apart, so a warp that reads over eight of them shares banks.
-        spread = max(spread, 4 if itemsize < 8 else 2)
-    return min(spread, walk.size)
-
-
-def _target_pitch(target: Side, lanes: list[Dimension], itemsize: int) -> int:
-    """A pitch that gives the runs which one warp writes to different banks."""
-    runs = threads = 1
-    for size, axis in lanes:
-        size = min(size, WARP // threads)
-        threads *= size
-        runs *= size if axis in target.steps else 1
-    width = max(4, min(CHUNK, floor_power_of_two(WARP // runs) * itemsize), itemsize)
+def _target_pitch(target: Side, itemsize: int) -> int:
+    """An odd multiple of what a warp writes to one run, so that runs start on different banks."""
+    width = CHUNK if target.number <= 8 or itemsize >= 4 else 4 * itemsize
     return (ceil_div(target.length, width) | 1) * width
 
 
@@ -106,32 +85,33 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
     box = copy_box.choose(problem, chain)
     itemsize = arrays[OUT].dtype.itemsize
 
-    # Neighbouring threads take neighbouring items of the source.
-    dimensions = [Dimension(axes[number].extent, number) for number in box.whole]
-    dimensions += [Dimension(window.size, window.axes[0]) for window in box.windows if window.axes]
+    # The size and the fastest axis of each whole axis and window, in the source's order.
+    parts = [(axes[number].extent, number) for number in box.whole]
+    parts += [(window.size, window.axes[0]) for window in box.windows if window.axes]
     order = box.in_run[X] + box.whole + box.windows[1].axes
-    dimensions.sort(key=lambda dimension: order.index(dimension.axis))
-    source, target = _side(problem, box, dimensions, X), _side(problem, box, dimensions, OUT)
-    walk = max([dimension for dimension in dimensions if dimension.axis in box.in_run[X]])
-    items = 1
-    for dimension in dimensions:
-        items *= dimension.size
-    spread = _spread(dimensions, walk, items, itemsize)
-    lanes = [Dimension(spread, d.axis) if d is walk else d for d in dimensions]
+    parts.sort(key=lambda part: order.index(part[1]))
+    source, target = _side(problem, box, parts, X), _side(problem, box, parts, OUT)
+    source_pitch = (ceil_div(source.length + max(0, CHUNK - source.grain), CHUNK) | 1) * CHUNK
+    target_pitch = _target_pitch(target, itemsize)
 
-    source_slots = ceil_div(source.length + max(0, CHUNK - source.grain), CHUNK)
-    source_pitch = (source_slots | 1) * CHUNK
-    target_pitch = _target_pitch(target, lanes, itemsize)
+    dimensions, items = [], 1
+    for size, axis in parts:
+        runs, strides = source.steps.get(axis, 0), axes[axis].strides
+        source_step = runs * source_pitch or strides[X]
+        target_step = target.steps.get(axis, 0) * target_pitch or strides[OUT]
+        dimensions.append(copy_walk.Dimension(size, source_step, target_step, runs, strides[2:]))
+        items *= size
+    walk = copy_walk.choose(dimensions, items, (arrays[X].dtype.itemsize, itemsize))
+    units = items // walk.along.size * walk.spread
     unit_axes = []
-    for size, axis in lanes:
-        run_step = source.steps.get(axis, 0)
-        fields = [0] * len(arrays) if run_step else list(axes[axis].strides)
-        in_target = target.steps.get(axis, 0) * target_pitch
-        fields[OUT] = in_target or axes[axis].strides[OUT]
-        unit_axes.append(Axis(size, (*fields, run_step, axis == walk.axis)))
-        if axis == walk.axis:
-            walk_strides = [field * spread for field in fields]
-    units = items // walk.size * spread
+    for size, source_step, target_step, runs, strides, walked in walk.units:
+        # Another run's place, and its scale and offset, are looked up in the table.
+        fields = (
+            (0, target_step, *[0] * len(strides)) if runs else (source_step, target_step, *strides)
+        )
+        unit_axes.append(Axis(size, (*fields, runs, walked)))
+    step = walk.along.part(1, walk.spread)
+    walk_strides = step.source_step, step.target_step, *step.strides
 
     target_table = 8 * source.number * (len(arrays) if len(arrays) > 2 else 1)
     source_start = round_up(target_table + 8 * target.number, CHUNK)
@@ -148,9 +128,10 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         inner = axes[chain.gap - 1]
         used = inner.extent * inner.strides[OUT] if chain.gap else itemsize
         period = axes[chain.gap].strides[OUT]
-        target_slots = target.length // itemsize
-    else:
-        target_slots = ceil_div(target.length + SECTOR - target.grain, SECTOR) * 2
+    threads = max(MIN_THREADS, threads_for(units, MAX_THREADS))
+    shifted = target.grain < CHUNK or (target.number > 1 and target_pitch % CHUNK > 0)
+    ragged = target.grain < SECTOR and not any(window.overlap for window in box.windows)
+    prefetches = PREFETCH and (gaps or ragged)
 
     pool: list[Axis] = []
 
@@ -172,15 +153,30 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         blocks *= axes[number].extent
     geometry += group(batch)
     # Tiles that run at the same time should be neighbours on both sides.
-    geometry += box.windows[1].tiles <= box.windows[0].tiles, overlapping, target.grain < CHUNK
-    for side, slots, memory in (
-        (source, source_slots, (0, source_start, source_pitch)),
-        (target, target_slots, (target_table, target_start, target_pitch)),
+    geometry += (
+        [box.windows[1].tiles <= box.windows[0].tiles, 1, 0][ORDER],
+        overlapping,
+        shifted,
+        prefetches,
+    )
+    for side, moved, memory in (
+        (source, source.length, (0, source_start, source_pitch)),
+        (
+            target,
+            target.length * (CHUNK // itemsize if gaps else 1),
+            (target_table, target_start, target_pitch),
+        ),
     ):
         geometry += group(side.outside)
         geometry += divider(side.whole_count) + divider(side.first_window_count)
-        geometry += side.number, side.length, *divider(slots), *memory, side.low
-    geometry += used, *divider(period), units, walk.size, spread, *walk_strides
+        geometry += (
+            side.number,
+            side.length,
+            group_shift(side.number, moved, threads),
+            *memory,
+            side.low,
+        )
+    geometry += used, *divider(period), units, walk.along.size, walk.spread, *walk_strides
     geometry += axis_words(unit_axes) + axis_words(pool)
     capacity = round_up(len(pool), 8)
     geometry += [0] * ((capacity - len(pool)) * (3 + len(arrays)))
@@ -192,8 +188,8 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         "UNIT_RANK": len(unit_axes),
         "AXES": capacity,
         "GAPS": gaps,
+        "WHOLE_LINES": source.length >= 512 or len(chain.source) == len(axes),
         "AFFINE_VARIES": any(walk_strides[2:]),
         "Index": index_type(max(box.windows[0].extent, box.windows[1].extent)),
     }
-    threads = max(THREADS // 2, threads_for(units, MAX_THREADS))
     return [launch("copy_tiled", problem, settings, geometry, blocks, threads, shared_bytes)]

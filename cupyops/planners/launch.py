@@ -7,11 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..layout import Array, Axis
+from ..layout import CHUNK, Array, Axis
 from ..problems import RAW_ITEMS, Problem
 from ..source import Variant
 
 WARP = 32
+WHOLE_BLOCK = 10
+
+# Measured on an H100.
+RUN_INSTRUCTIONS, CHUNK_INSTRUCTIONS = 40, 10
+SMALLEST_GROUP_SHIFT = 2
 
 
 class Declined(Exception):
@@ -77,6 +82,22 @@ def floor_power_of_two(value: int) -> int:
     return 1 << max(value, 1).bit_length() - 1
 
 
+def ceil_power_of_two(value: int) -> int:
+    return 1 << max(value - 1, 0).bit_length()
+
+
 def threads_for(units: int, most: int) -> int:
     """The block size that does `units` of work in the fewest rounds, with the fewest idle."""
     return round_up(ceil_div(units, ceil_div(units, most)), WARP)
+
+
+def group_shift(runs: int, length: int, threads: int) -> int:
+    """How many threads move each run of staging.cuh, as a power of two: the cheapest choice."""
+    chunks = length // CHUNK + 1
+    best = runs * (RUN_INSTRUCTIONS + CHUNK_INSTRUCTIONS * ceil_div(chunks, threads)), WHOLE_BLOCK
+    for shift in (5, 4, 3, 2, 1) if runs > 1 else ():
+        cost = RUN_INSTRUCTIONS + CHUNK_INSTRUCTIONS * ceil_div(chunks, 1 << shift)
+        cost *= ceil_div(runs << shift, threads)
+        if cost < best[0] and (shift >= SMALLEST_GROUP_SHIFT or 2 << shift >= chunks):
+            best = cost, shift
+    return best[1]

@@ -16,7 +16,7 @@ def direct(problem: OneHot, limits: Limits) -> list[Launch]:
     axes = by_stride([*axes, Axis(classes.extent, (*classes.strides, 1))], OUT)
     total = count(axes)
     settings = {"THREADS": THREADS, "RANK": len(axes), "Index": index_type(total)}
-    geometry = [total, classes.extent, problem.wrap, *axis_words(axes)]
+    geometry = [total, classes.extent * problem.wrap, *axis_words(axes)]
     return [
         launch("one_hot_direct", problem, settings, geometry, ceil_div(total, THREADS), THREADS)
     ]

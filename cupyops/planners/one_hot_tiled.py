@@ -6,7 +6,7 @@ from ..layout import count
 from ..limits import Limits
 from ..problems import OUT, MemoryFormat, OneHot, X
 from .launch import Declined, Launch, launch
-from .tiling import DIRECT, columns_fill_sectors, cut, sector_items, staged_levels, tiling
+from .tiling import columns_fill_sectors, cut, sector_items, staged_levels, tiling
 
 # Measured on an H100.
 THREADS = 256
@@ -37,10 +37,10 @@ def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
     fitting = TILE_BYTES // (columns.size * line_bytes) if dense else 1
     slabs = cut(count(levels.slabs), max(fitting, 1), 32 if fitting > 128 else 1)
 
-    tiles = tiling(problem.arrays, levels, [columns, items, slabs], [X, OUT])
-    if tiles.placements[OUT] == DIRECT or tiles.starts[-1] > limits.shared_per_block:
+    tiles = tiling(problem.arrays, levels, [columns, items, slabs], [X, OUT], THREADS)
+    if OUT not in tiles.staged or tiles.starts[-1] > limits.shared_per_block:
         raise Declined("the result's tile cannot be kept in shared memory")
-    geometry = [*tiles.geometry, problem.wrap, *tiles.starts[OUT:]]
+    geometry = [*tiles.geometry, classes * problem.wrap, *tiles.starts[OUT:]]
     settings = tiles.settings | {"MAX_THREADS": THREADS}
     return [
         launch(

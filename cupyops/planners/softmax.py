@@ -8,8 +8,9 @@ from functools import wraps
 from ..layout import Axis, count, dense_strides, whole_array
 from ..limits import Limits
 from ..problems import OUT, MemoryFormat, Reduction, X, reduction
-from .launch import WARP, Declined, Launch, ceil_div, floor_power_of_two
+from .launch import WARP, Declined, Launch, ceil_div, ceil_power_of_two, floor_power_of_two
 from .softmax_launch import (
+    BATCH,
     EMIT,
     MERGE,
     SUMMARIZE,
@@ -17,6 +18,7 @@ from .softmax_launch import (
     Design,
     hiding,
     item_bytes,
+    most_resident,
     reduce_launch,
     state_bytes,
     with_array,
@@ -33,7 +35,8 @@ from .tiling import (
 
 # Measured on an H100.
 TILE_BYTES = 32 * 1024  # of a tile whose size is free
-LANE_BYTES = 64  # a row gets as many lanes as leave each at least this much
+MOST_ROUNDS = 16
+CROWDED = 3.3  # if fewer blocks fit on a multiprocessor, they get more threads
 ROW_BYTES = 52 * 1024  # a longer row goes to a cluster
 # What it costs to have only this many blocks on a multiprocessor, and to use a cluster.
 RESIDENT_COSTS = {6: 0.0, 4: 0.01, 3: 0.03, 2: 0.10}
@@ -42,6 +45,7 @@ RUN_COST, PARTIAL_COST, OVERLAP_COST = 8, 110, 0.5  # in bytes, as in copy_box.p
 SPLIT_COST = 0.55
 SPLIT_BLOCKS = 24  # for each multiprocessor
 STREAM_BYTES = 16 * 1024
+STREAM_WIDTH = 64
 
 # Rounding errors grow with the number of terms that one thread adds in a row.
 MOST_ITEMS_PER_LANE = 512
@@ -95,20 +99,27 @@ def rows(problem: Reduction, limits: Limits) -> list[Launch]:
     levels = _levels(problem, MemoryFormat.ROWS)
     length, lines = count(levels.items), count(problem.kept)
     row_bytes = length * item_bytes(problem)
-    # With few rows, latency counts: spread them over more blocks and threads.
+    # With few rows, latency counts: spread them over more blocks.
     idle = limits.multiprocessors // lines
-    cluster = max(ceil_div(row_bytes, ROW_BYTES), min(idle, row_bytes // STREAM_BYTES))
-    cluster = min(cluster, limits.largest_cluster)
+    blocks = max(ceil_div(row_bytes, ROW_BYTES), min(idle + 1, row_bytes // STREAM_BYTES))
+    cluster = min(ceil_power_of_two(blocks), limits.largest_cluster)
+    shares_operand = levels.slabs and item_bytes(problem, levels.slabs[0]) < item_bytes(problem)
+    long = blocks > 1 or (shares_operand and row_bytes > STREAM_BYTES)
+    if long and not idle and "OUT" not in problem.roles:
+        raise Declined("rows that are only read need not stay on chip")
     items = _share_of_line(length, cluster, WARP)
-    share_bytes = row_bytes // cluster
-    lanes = floor_power_of_two(share_bytes // (LANE_BYTES // 4 if idle else LANE_BYTES))
-    crowded = 3 * share_bytes > limits.shared_per_multiprocessor
-    lanes = min(lanes, 2 * THREADS if idle or crowded else THREADS)
-    if lanes == 1 and row_bytes % 16 == 0 and length >= 8 and problem.arrays[X].dtype.itemsize < 4:
-        lanes = 2  # single lanes would meet four to a bank
-    teams = max(1, THREADS // lanes) if cluster == 1 else 1
-    rounds = ceil_div(LANE_BYTES, row_bytes) if lanes <= 2 and lines > 2**16 else 1
-    slabs = cut(count(levels.slabs), teams * rounds, teams)
+    crowded = CROWDED * row_bytes > cluster * limits.shared_per_multiprocessor
+    lanes = ceil_power_of_two(ceil_div(length, most_resident(problem)))
+    lanes = min(lanes, 2 * THREADS if crowded or (idle and cluster > 1) else THREADS)
+    teams, rounds = max(1, THREADS // lanes), 1
+    if cluster > 1:
+        lanes, teams = max(lanes, THREADS), 1
+    elif levels.slabs:
+        round_bytes = teams * length * item_bytes(problem, levels.slabs[0])
+        rounds = max(
+            1, min(TILE_BYTES // round_bytes, lines // (4 * teams * limits.multiprocessors))
+        )
+    slabs = cut(count(levels.slabs), teams * min(rounds, MOST_ROUNDS), teams)
     design = Design(levels, [cut(1, 1), items, slabs], lanes, True, cluster)
     _refuse_tiny_tiles(design, problem)
     return [reduce_launch(problem, limits, design)]
@@ -127,7 +138,7 @@ def _is_dense_slab(levels: Levels) -> bool:
 
 def _column_design(levels: Levels, columns: Cut, items: Cut, slabs: int, threads: int) -> Design:
     slab_cut = cut(count(levels.slabs), slabs)
-    lanes = max(1, min(threads // (columns.size * slab_cut.size), items.size // 4))
+    lanes = max(1, min(threads // (columns.size * slab_cut.size), ceil_div(items.size, 16)))
     return Design(levels, [columns, items, slab_cut], lanes, True)
 
 
@@ -135,7 +146,8 @@ def _column_design(levels: Levels, columns: Cut, items: Cut, slabs: int, threads
 def columns(problem: Reduction, limits: Limits) -> list[Launch]:
     """Lines across a strided axis: a tile of their whole height, in a block or a cluster."""
     levels = _levels(problem, MemoryFormat.COLUMNS)
-    length, inner, size = count(levels.items), count(levels.columns), item_bytes(problem)
+    length, inner = count(levels.items), count(levels.columns)
+    size = item_bytes(problem, levels.columns[0])
     itemsize, multiple = problem.arrays[X].dtype.itemsize, sector_items(problem.arrays[X])
     dense = _is_dense_slab(levels)
     if dense and length * inner * size <= TILE_BYTES:
@@ -163,8 +175,10 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
                 across = cut(inner, inner)
             else:
                 width = (room // height - padding) // size
-                if width > threads and (cluster > 1 or height > 32):
-                    width = threads
+                if cluster > 1 or height > most_resident(problem):
+                    width = min(width, threads)
+                elif width > threads:
+                    width = min(width // threads, MOST_ROUNDS) * threads
                 width = (width - overlap) // multiple * multiple + overlap
                 if width <= overlap:
                     continue
@@ -186,10 +200,15 @@ def _streaming_design(problem: Reduction, levels: Levels, overlap: int = 0) -> D
     """Tiles that take only a piece of each line."""
     length, size = count(levels.items), item_bytes(problem)
     if not levels.columns:
-        items = cut(length, STREAM_BYTES // size, THREADS)
-        return Design(levels, [cut(1, 1), items, cut(count(levels.slabs), 1)], THREADS, True)
-    inner = count(levels.columns)
-    width = THREADS if inner <= THREADS else THREADS // 2
+        lanes = THREADS
+        if levels.slabs and levels.slabs[0].extent >= 64:
+            shared_by_rows = size - item_bytes(problem, levels.slabs[0])
+            lanes, size = (WARP, size - shared_by_rows) if shared_by_rows else (lanes, size)
+        items = cut(length, STREAM_BYTES * lanes // (size * THREADS), BATCH * lanes)
+        slabs = cut(count(levels.slabs), THREADS // lanes)
+        return Design(levels, [cut(1, 1), items, slabs], lanes, True)
+    inner, size = count(levels.columns), item_bytes(problem, levels.columns[0])
+    width = STREAM_WIDTH if inner > THREADS // 2 else inner
     if "OUT" in problem.roles:
         width = inner if inner * size <= 2048 and _is_dense_slab(levels) else THREADS
     across = cut(inner, width, sector_items(problem.arrays[X]), overlap)

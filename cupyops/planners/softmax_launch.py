@@ -8,14 +8,17 @@ from ..layout import CHUNK, Array, Axis, whole_array
 from ..limits import Limits
 from ..problems import OUT, Reduction, X
 from .launch import WARP, Declined, Launch, ceil_div, divider, launch, round_up, threads_for
-from .tiling import COLUMN, DIRECT, ITEM, SLAB, Cut, Levels, tiling
+from .tiling import COLUMN, ITEM, SLAB, Cut, Levels, tiling
 
 WHOLE, SUMMARIZE, MERGE, EMIT = range(4)
+REGISTER_FILE = 65536
 
 # Measured on an H100.
 THREADS = 256
-MIN_BLOCKS = 3
 BATCH = 8
+REGISTERS = 28
+RESIDENT_BYTES = 128
+RESIDENT_SIZES = (2, 3, 4, 8, 12, 16, 24, 32)
 
 # The size of each policy's State, in numbers of the working type.
 STATE_NUMBERS = {
@@ -44,8 +47,16 @@ def state_bytes(problem: Reduction) -> int:
     return STATE_NUMBERS[problem.policy] * problem.real.itemsize
 
 
-def full_size_arrays(problem: Reduction) -> list[int]:
-    return [n for n, role in enumerate(problem.roles[:3]) if role in ("X", "OUT", "Y")]
+def stageable(problem: Reduction) -> list[int]:
+    """The arrays that gain from shared memory: those on the GPU that are read item by item."""
+    positions = []
+    for position, (role, array) in enumerate(zip(problem.roles, problem.arrays, strict=True)):
+        read = role in ("Y", "BIAS", "WHERE", "LABELS") or (
+            role == "WEIGHT" and (problem.policy == "LogSumExp" or "SMOOTHING" in problem.roles)
+        )
+        if role in ("X", "OUT") or (read and any(array.strides) and not array.encode):
+            positions.append(position)
+    return positions
 
 
 def with_array(problem: Reduction, role: str, array: Array, strides: list[int]) -> Reduction:
@@ -77,11 +88,32 @@ def _bank_spreading(problem: Reduction, design: Design, threads: int) -> tuple[b
     return padded, spacing.bit_length() - 1
 
 
-def _resident(problem: Reduction) -> int:
-    """How many of the largest blocks the registers must allow on a multiprocessor."""
-    arrays = len([role for role in problem.roles if role not in ("", "STATES")])
-    weight = (problem.real.itemsize == 8) + (arrays > 3)
-    return max(1, MIN_BLOCKS - weight)
+def most_resident(problem: Reduction) -> int:
+    """How many items a thread can keep in registers."""
+    return RESIDENT_BYTES // problem.real.itemsize
+
+
+def _residency(problem: Reduction, design: Design) -> tuple[int, int]:
+    """How many registers hold a thread's items (0: none do), and how many of them surely are."""
+    items, lanes, most = design.cuts[ITEM], design.lanes, most_resident(problem)
+    if not design.staged or items.size < items.extent or items.size > most * lanes:
+        return 0, 0
+    fewer = 0
+    for size in RESIDENT_SIZES:
+        if items.size <= size * lanes:
+            break
+        fewer = size
+    return size, max(fewer, 1) + 1 if lanes == 1 and items.size > 1 else fewer
+
+
+def _registers(problem: Reduction, resident: int) -> int:
+    """A budget that leaves no spills."""
+    words = problem.real.itemsize // 4
+    arrays = len([role for role in problem.roles if role])
+    needed = REGISTERS + words * max(resident, BATCH) + 20 * (words - 1) + 4 * (arrays - 2)
+    if "WEIGHT" in problem.roles or problem.policy == "SoftmaxArgmax":
+        needed += words * max(resident, BATCH) // (1 if "WEIGHT" in problem.roles else 4)
+    return max(needed, 40)
 
 
 def reduce_launch(
@@ -92,24 +124,33 @@ def reduce_launch(
     units = cuts[SLAB].size * cuts[COLUMN].size * lanes
     meets = phase != EMIT and (cluster > 1 or lanes > (WARP if rows else 1))
     steps = ceil_div(cuts[ITEM].step, cuts[ITEM].size)
-    if meets or steps > 1:
+    if (meets and not rows) or steps > 1:
         threads = round_up(units, WARP)
+    elif rows:
+        threads = min(max(THREADS, lanes), round_up(units, WARP))
     else:
-        threads = min(THREADS, round_up(units, WARP)) if rows else threads_for(units, THREADS)
+        threads = threads_for(units, THREADS)
+    units = round_up(units, threads)
     padded, spacing_shift = _bank_spreading(problem, design, threads)
 
-    positions = full_size_arrays(problem) if staged else []
-    tiles = tiling(problem.arrays, levels, cuts, positions, padded, may_replace_x=True)
-    if staged and tiles.placements[X] == DIRECT:
+    positions = stageable(problem) if staged else []
+    tiles = tiling(problem.arrays, levels, cuts, positions, threads, padded, may_replace_x=True)
+    if staged and X not in tiles.staged:
         raise Declined("the input's tile has too many gaps to keep in shared memory")
-    slot_count = (threads // WARP if rows else threads) if meets else 0
-    sums_start = tiles.starts[-1] + slot_count * state_bytes(problem) * (2 if cluster > 1 else 1)
+    slots = (units // WARP + 1 if rows else threads * min(cluster, 2)) if meets else 0
+    sums_start = tiles.starts[-1] + slots * state_bytes(problem)
     shared_bytes = sums_start + ("SUMS" in problem.roles) * WARP * problem.real.itemsize
     if shared_bytes > limits.shared_per_block:
         raise Declined("its lines do not fit in shared memory")
 
-    geometry = [*tiles.geometry, *problem.classes, *divider(lanes), ceil_div(units, threads), steps]
-    geometry += spacing_shift, tiles.starts[-1], slot_count, sums_start, part_stride
+    geometry = [*tiles.geometry, *problem.classes, *divider(lanes), units, steps]
+    geometry += spacing_shift, tiles.starts[-1], sums_start, part_stride
+    resident, sure = _residency(problem, design) if phase == WHOLE else (0, 0)
+    most_threads = THREADS if threads <= THREADS else 512
+    room = min(
+        REGISTER_FILE // round_up(_registers(problem, resident), 8),
+        limits.threads_per_multiprocessor,
+    )
     settings = tiles.settings | {
         "POLICY": problem.policy,
         "Real": problem.real,
@@ -117,9 +158,11 @@ def reduce_launch(
         "PHASE": phase,
         "STREAMS": steps > 1,
         "LANES": lanes if rows or lanes == 1 else 0,
-        "BATCH": BATCH if staged or len(levels.items) == 1 else BATCH // 2,
-        "MAX_THREADS": 2 * THREADS,
-        "MIN_BLOCKS": min(_resident(problem), limits.threads_per_multiprocessor // (2 * THREADS)),
+        "RESIDENT": resident,
+        "SURE_ITEMS": sure,
+        "BATCH": BATCH if len(levels.items) == 1 and problem.real.itemsize == 4 else 4,
+        "MAX_THREADS": most_threads,
+        "MIN_BLOCKS": max(1, room // most_threads),
         "CLUSTER": cluster,
         "CLUSTER_ATTRIBUTE": f"__cluster_dims__({cluster}, 1, 1)" if cluster > 1 else "",
     }
@@ -130,11 +173,13 @@ def reduce_launch(
     return launch("softmax", problem, settings, geometry, tiles.blocks, threads, shared_bytes)
 
 
-def item_bytes(problem: Reduction) -> int:
-    """About how much shared memory each item of a staged tile takes."""
-    sizes = [problem.arrays[position].dtype.itemsize for position in full_size_arrays(problem)]
-    if "OUT" in problem.roles and sizes[X] == sizes[OUT]:
-        inner = problem.kept[:1] + problem.reduced[:1]
-        if all(axis.strides[X] > 0 or axis.extent == 1 for axis in inner):
-            return sum(sizes) - sizes[OUT]
-    return sum(sizes)
+def item_bytes(problem: Reduction, across: Axis | None = None) -> int:
+    """About how much shared memory each item takes, in a tile that is long on the axis `across`."""
+    total, strides = 0, problem.reduced[0].strides
+    for position in stageable(problem):
+        varies = strides[position] and (across is None or across.strides[position])
+        if varies or problem.roles[position] in ("X", "OUT"):
+            total += problem.arrays[position].dtype.itemsize
+    x, out = problem.arrays[X].dtype.itemsize, problem.arrays[OUT].dtype.itemsize
+    fastest = min(problem.kept[:1] + problem.reduced[:1], key=lambda axis: abs(axis.strides[X]))
+    return total - (out if "OUT" in problem.roles and x == out and fastest.strides[X] >= 0 else 0)

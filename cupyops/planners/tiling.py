@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 
 from ..layout import CHUNK, SECTOR, Array, Axes, Axis, count, linear_prefix
 from ..problems import OUT, X
-from .launch import axis_words, ceil_div, divider, index_type, round_up
+from .launch import axis_words, ceil_div, divider, group_shift, index_type, round_up
 
 COLUMN, ITEM, SLAB = range(3)
-DIRECT, RUN_PER_ITEM, RUN_PER_SLAB, ONE_RUN = range(4)
+DIRECT, ONE_RUN = 0, 3  # placements; between them, the level that has a run for each step
+
+
+LONG_LEVEL = 2**16  # items
 
 
 class Levels(NamedTuple):
@@ -21,10 +24,19 @@ class Levels(NamedTuple):
 
 
 def staged_levels(kept: Axes, items: Axes, leader: int, rows: bool) -> Levels:
-    """Groups the kept axes so that the array `leader` has a single stride on each level."""
-    columns = 0 if rows else linear_prefix(kept, leader)
-    slabs = columns + linear_prefix(kept[columns:], leader)
-    return Levels(kept[:columns], items, kept[columns:slabs], kept[slabs:])
+    """Groups the kept axes so that the array `leader` has a single stride on each level.
+
+    So have all other arrays, if that leaves levels long enough to fill tiles.
+    """
+    groups, rest, inside = [], kept, count(items)
+    for skipped in rows, False:
+        rank = 0 if skipped else linear_prefix(rest, leader)
+        if rank > 1 and inside * rest[0].extent >= LONG_LEVEL and rest[0].extent >= 64:
+            rank = 1  # merged axes are apart because some array needs it
+        groups.append(rest[:rank])
+        inside *= count(rest[:rank])
+        rest = rest[rank:]
+    return Levels(groups[0], items, groups[1], rest)
 
 
 class Cut(NamedTuple):
@@ -60,14 +72,15 @@ class Stage(NamedTuple):
     pitches: tuple[int, ...] = (0, 0, 0)
     below: int = 0  # bytes before and from the first item
     above: int = 0
-    slots: int = 1
-    ragged: bool = False
+    run_stride: int = 0
+    runs: int = 1
+    length: int = 0
 
 
 def _stage(array: Array, position: int, levels: Levels, cuts: list[Cut], padded: bool) -> Stage:
     writes = position == OUT
     span, below, pitches, placement = array.dtype.itemsize, 0, [0, 0, 0], ONE_RUN
-    aligning = [axis.strides[position] for axis in levels.batch]
+    aligning, run_stride, runs = [axis.strides[position] for axis in levels.batch], 0, 1
     for level, (extent, size, step, tiles) in enumerate(cuts):
         if extent == 1:
             continue
@@ -80,16 +93,20 @@ def _stage(array: Array, position: int, levels: Levels, cuts: list[Cut], padded:
         joins = stride == span if writes else abs(stride) <= span + slack
         if size == 1:
             aligning.append(stride)
-        elif placement == ONE_RUN and joins and not (padded and level == SLAB):
+        elif (
+            placement == ONE_RUN
+            and joins
+            and not (padded and level == SLAB and stride and stride % SECTOR == 0)
+        ):
             pitches[level] = stride
             span += (size - 1) * abs(stride)
             below += (size - 1) * max(-stride, 0)
             if tiles > 1:
                 aligning += step * stride, size * stride, extent * stride
-        elif placement != ONE_RUN or span == array.dtype.itemsize:
+        elif placement != ONE_RUN or span < CHUNK // 2 or level == COLUMN:
             return Stage()
         else:
-            placement, run_stride = level, stride
+            placement, run_stride, runs = level, stride, size
             aligning.append(stride)
     grain = gcd(SECTOR, array.phase - below, span, *aligning)
     above = span - below
@@ -97,12 +114,8 @@ def _stage(array: Array, position: int, levels: Levels, cuts: list[Cut], padded:
         # The chunks that cover neighbouring runs must not meet.
         least = span + (CHUNK - 1 if grain < CHUNK or padded else 0)
         pitches[placement] = least + (run_stride - least) % CHUNK
-        above += (cuts[placement].size - 1) * pitches[placement]
-    if writes:
-        slots = ceil_div(span + SECTOR - grain, SECTOR) * 2
-    else:
-        slots = ceil_div(span + max(0, CHUNK - grain), CHUNK)
-    return Stage(placement, tuple(pitches), below, above, slots, grain < CHUNK)
+        above += (runs - 1) * pitches[placement]
+    return Stage(placement, tuple(pitches), below, above, run_stride, runs, span)
 
 
 def _has_same_runs(first: Stage, second: Stage) -> bool:
@@ -114,7 +127,7 @@ class Tiling(NamedTuple):
     settings: dict[str, Any]
     geometry: list[int]
     blocks: int
-    placements: list[int]
+    staged: list[int]
     starts: list[int]  # of each staged array's shared memory, then the end of all
 
 
@@ -123,6 +136,7 @@ def tiling(
     levels: Levels,
     cuts: list[Cut],
     staged: list[int],
+    threads: int,
     padded: bool = False,
     may_replace_x: bool = False,
 ) -> Tiling:
@@ -138,8 +152,11 @@ def tiling(
         and arrays[X].dtype.itemsize == arrays[OUT].dtype.itemsize
         and _has_same_runs(stages[X], stages[OUT])
     )
+    shifted = False
     if replaces:
         stages[OUT] = stages[OUT]._replace(pitches=stages[X].pitches)
+        apart = [axis.strides[X] - axis.strides[OUT] for level in levels for axis in level]
+        shifted = gcd(arrays[X].phase - arrays[OUT].phase, *apart) % CHUNK > 0
 
     geometry: list[int] = []
     blocks = count(levels.batch)
@@ -156,7 +173,9 @@ def tiling(
         if stage.placement != DIRECT and not (replaces and position == OUT):
             start += round_up(stage.below, CHUNK)
             end = start + round_up(stage.above, CHUNK) + 2 * CHUNK
-        geometry += start, *stage.pitches, *divider(stage.slots), stage.ragged
+        run_pitch = stage.pitches[stage.placement % ONE_RUN]
+        geometry += start, *stage.pitches, stage.placement, run_pitch, stage.run_stride
+        geometry += group_shift(stage.runs, stage.length, threads), shifted
         starts.append(end)
 
     scalars = same = dense = 0
@@ -168,7 +187,7 @@ def tiling(
             dense |= (stages[position].pitches[ITEM] == array.dtype.itemsize) << position
         elif strides[0] == array.dtype.itemsize:
             dense |= (linear_prefix(levels.items, position) == len(strides)) << position
-    placements = [stage.placement for stage in stages]
+    staged = [position for position, stage in enumerate(stages) if stage.placement != DIRECT]
     settings = {
         "ROWS": not levels.columns,
         "COLUMN_RANK": len(levels.columns) or 1,
@@ -176,11 +195,11 @@ def tiling(
         "SLAB_RANK": len(levels.slabs) or 1,
         "BATCH_RANK": len(levels.batch) or 1,
         "STAGES": len(stages),
-        "PLACEMENTS": sum([placement << 2 * n for n, placement in enumerate(placements)]),
+        "STAGED": sum([1 << position for position in staged]),
         "OUT_REPLACES_X": replaces,
         "SCALARS": scalars,
         "SAME_ALONG_LINE": same,
         "DENSE_ALONG_LINE": dense,
         "Index": index_type(max([one.extent for one in cuts])),
     }
-    return Tiling(settings, geometry, blocks, placements, starts)
+    return Tiling(settings, geometry, blocks, staged, starts)

@@ -80,7 +80,20 @@ auto max(A a, B b) -> decltype(a + b) {
 }
 
 inline char* shared_memory() { return block_shared_memory; }
-inline unsigned pinned(unsigned value) { return value; }
+// Lane 0's value, through a real exchange, so that a call from part of a warp is caught.
+inline unsigned pinned(unsigned value) { return __shfl_xor_sync(~0u, value, threadIdx.x % 32); }
+inline char* pinned_shared(char* address) {
+  return shared_memory() + pinned(address - shared_memory());
+}
+inline char* opaque_shared(char* address) { return address; }
+template <bool WHOLE_LINE>
+inline void copy_async(char* shared, const char* global) {
+  copy_async(shared, global);
+}
+inline int shared_phase(const char* address) {
+  return reinterpret_cast<unsigned long>(address) % 16;
+}
+inline void prefetch(const char*) {}
 inline char* in_global_memory(char* address) { return address; }
 
 template <class T>
