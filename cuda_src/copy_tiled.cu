@@ -122,7 +122,7 @@ DEVICE char* listed_address(i64 entry) { return in_global_memory(reinterpret_cas
 
 DEVICE Run source_run(char* shared, const Side& source, int run) {
   char* address = listed_address(table(shared, source)[run * SOURCE_ENTRY]);
-  return {address, shared + source.start + run * source.pitch + phase(address, CHUNK)};
+  return {address, shared + source.start + run * source.pitch + phase(address, PERIOD)};
 }
 
 // One thread's walk through the tile.
@@ -192,11 +192,15 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
 
   load_runs<WHOLE_LINES>(source.runs(), call.bounds<X>(),
                          [&](int run) { return source_run(shared, source, run); });
-  if (geometry.prefetches) {
+  Trim trim = tile.trim();
+  trim = {bool(pinned(int(trim.head))), bool(pinned(int(trim.tail)))};
+  if constexpr (GAPS) {
     target.runs().for_each(target_run, [&](Run run, int member, int group) {
-      int step = GAPS ? SECTOR : target.bytes - 1;
-      for (int at = member * step; at < target.bytes; at += group * step) prefetch(run.global + at);
+      for (int at = member * SECTOR; at < target.bytes; at += group * SECTOR)
+        prefetch(run.global + at);
     });
+  } else if (geometry.prefetches) {
+    prefetch_partial_sectors(target.runs(), trim, target_run);
   }
   wait_for_copies();
   __syncthreads();
@@ -211,8 +215,6 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
   if constexpr (GAPS) {
     store_runs_with_gaps<Target>(target.runs(), geometry.used, geometry.period, target_run);
   } else {
-    Trim trim = tile.trim();
-    trim = {bool(pinned(int(trim.head))), bool(pinned(int(trim.tail)))};
     store_runs<Target>(target.runs(), trim, geometry.shifted, target_run);
   }
 }

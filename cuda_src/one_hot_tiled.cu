@@ -11,13 +11,33 @@ struct Geometry {
   Tiling tiling;
   u64 wrapped;  // what a negative label is raised by
   Count fill_start, fill_end;
+  Divider burst_blocks;
+  i64 burst_bytes, bursts_ahead;
 };
+
+// Single reads amid a stream of writes make the memory turn round all the time. So now and then a
+// block fetches the labels of many later blocks into the L2 cache at once.
+DEVICE void prefetch_labels(const Call& call, const Geometry& geometry) {
+  constexpr int LINE = 128;
+  Division<u32> burst = geometry.burst_blocks.divide(blockIdx.x);
+  if (burst.remainder >= BURST_SPREAD) return;
+  auto [low, high] = call.bounds<X>();
+  i64 end =
+      min((burst.quotient + geometry.bursts_ahead + 1) * geometry.burst_bytes, i64(high - low));
+  i64 first = burst.quotient ? (burst.quotient + geometry.bursts_ahead) * geometry.burst_bytes : 0;
+  for (i64 at = first + (burst.remainder * blockDim.x + threadIdx.x) * LINE; at < end;
+       at += BURST_SPREAD * blockDim.x * LINE) {
+    prefetch(low + at);
+    if (at + 64 < end) prefetch(low + at + 64);
+  }
+}
 
 extern "C" __global__ void __launch_bounds__(MAX_THREADS)
     one_hot_tiled(const __grid_constant__ Arguments<Geometry> arguments) {
   const auto& [call, geometry] = arguments;
-  Tile tile(call, geometry.tiling, blockIdx.x, false);
+  Tile tile(call, geometry.tiling, blockIdx.x, true);
   tile.load();
+  prefetch_labels(call, geometry);
 
   Value on = item_at<Value>(call.address<ON>());
   Value repeated[CHUNK / sizeof(Value)];

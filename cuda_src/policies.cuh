@@ -30,6 +30,19 @@ struct Batch {
   }
 };
 
+// Neighbouring items of a line, whose X and OUT are held in registers.
+struct Pack {
+  const Line& line;
+  int base;
+  char* held;
+
+  DEVICE Item operator[](int i) const {
+    Item item(line, base, i);
+    item.held = held;
+    return item;
+  }
+};
+
 // One thread's items of a line in a tile.
 struct Share {
   const Line& line;
@@ -55,6 +68,7 @@ struct Share {
 };
 
 struct Policy {
+  static constexpr bool AMENDS = has<WHERE> || has<LABELS>;
   DEVICE Policy(const Line&, const Classes&) {}
   template <class State>
   DEVICE void glance(State&, Share) const {}
@@ -210,7 +224,9 @@ struct SoftmaxArgmax : Policy {
     if (state.sum != state.sum || state.index == NONE) {  // a NaN, or only -inf so far
 #pragma unroll 1
       for (int i = 0; i < COUNT; ++i) {
-        if (is_inside(batch[i])) state.consider(logit(batch[i]), batch[i].index());
+        Item item = batch[i];
+        item.held = nullptr;  // registers cannot be indexed at run time
+        if (is_inside(item)) state.consider(logit(item), item.index());
       }
     }
   }

@@ -87,6 +87,31 @@ DEVICE void for_each_batch(const Op& op, Share share, Visit visit) {
   if constexpr (COUNT > 1) for_each_batch<COUNT == BATCH ? COUNT / 2 : 1>(op, share, visit);
 }
 
+// Visits a share of narrow items a chunk at a time, which takes an eighth of the shared loads and
+// stores. The items before the first chunk and after the last go one by one.
+template <bool WRITES, class Visit>
+DEVICE void for_each_pack(const Op& op, Share share, Visit visit) {
+  constexpr int SIZE = sizeof(TypeOf<X>), COUNT = CHUNK / SIZE;
+  char* start = share.line.address<X>();
+  int head = min(share.end, (-shared_phase(start) & (CHUNK - 1)) / SIZE);
+  int tail = head + (share.end - head) / COUNT * COUNT;
+  for_each_batch<1>(op, {share.line, share.lane, share.lanes, head}, visit);
+#pragma unroll 2
+  for (int item = head + share.lane * COUNT; item < tail; item += share.lanes * COUNT) {
+    Chunk& chunk = item_at<Chunk>(start + item * SIZE);
+    TypeOf<X> pack[COUNT];
+    Chunk held = chunk;
+    memcpy(pack, &held, CHUNK);
+    Pack batch = {share.line, item, reinterpret_cast<char*>(pack)};
+    Real values[COUNT];
+    read(op, batch, values);
+    visit(batch, values);
+    memcpy(&held, pack, CHUNK);
+    if (WRITES) chunk = held;
+  }
+  for_each_batch<1>(op, {share.line, tail + share.lane, share.lanes, share.end}, visit);
+}
+
 // Visits a share's values: all at once and in `resident`, which the first pass fills, if it can.
 template <bool FIRST_PASS, class Visit>
 DEVICE void pass(const Op& op, Share share, Resident& resident, Visit visit) {
@@ -95,6 +120,8 @@ DEVICE void pass(const Op& op, Share share, Resident& resident, Visit visit) {
     Batch<SURE_ITEMS> batch = {share.line, share.lane, share.lanes, share.end};
     if (FIRST_PASS) read(op, batch, resident);
     visit(batch, resident);
+  } else if constexpr (PACKED) {
+    for_each_pack<!FIRST_PASS>(op, share, visit);
   } else {
     for_each_batch(op, share, visit);
   }
@@ -135,7 +162,9 @@ DEVICE State reduce(Op& op, Tile& tile, const Line& line, const Seat& seat,
     pass<true>(op, seat.share(line), resident,
                [&](auto batch, auto& values) { op.absorb(state, batch, values); });
     if (!STREAMS || step == geometry.steps) return state;
-    tile.move_to(ITEM, tile.first[ITEM] + geometry.tiling.cuts[ITEM].size);
+    // The parts take tiles in turn, so that the GPU as a whole moves through memory in order.
+    const Cut& cut = geometry.tiling.cuts[ITEM];
+    tile.move_to(ITEM, tile.first[ITEM] + Index(cut.step) * Index(cut.tiles.divisor));
     __syncthreads();  // the tile is overwritten next
     load_inputs(tile);
   }
@@ -198,6 +227,7 @@ extern "C" __global__ void CLUSTER_ATTRIBUTE __launch_bounds__(MAX_THREADS, MIN_
     if constexpr (has<OUT>) {
       pass<false>(op, seat.share(line), resident,
                   [&](auto batch, auto& values) { emit(op, batch, values); });
+      if (PACKED && Op::AMENDS) __syncthreads();  // packs are dealt out differently
       op.amend(seat.share(line));
     }
   }

@@ -103,6 +103,18 @@ struct Trim {
   bool head, tail;
 };
 
+// A partial store is far cheaper if its sector is already in the L2 cache.
+template <class Locate>
+DEVICE void prefetch_partial_sectors(Runs runs, Trim trim, Locate locate) {
+  if (trim.head && trim.tail) return;
+#pragma unroll 1
+  for (int number = threadIdx.x; number < runs.count; number += blockDim.x) {
+    char* start = locate(number).global;
+    if (!trim.head && phase(start, SECTOR)) prefetch(start);
+    if (!trim.tail && phase(start + runs.bytes, SECTOR)) prefetch(start + runs.bytes - 1);
+  }
+}
+
 // Stores each run, and no byte outside it. Unless they are `shifted`, a run's two addresses must be
 // equal modulo 16.
 template <class Item, class Locate>

@@ -17,8 +17,7 @@ DEVICE T shuffled(T value, int mask) {
   return value;
 }
 
-// Both merges agree on the peak first, so that each state is rescaled only once.
-
+// Agrees on the peak first, so that each state is rescaled only once.
 template <int SIZE, class State>
 DEVICE void merge_in_warp(State& state) {
   if constexpr (SIZE > 1 && State::PEAK_BYTES > 0) {
@@ -31,18 +30,19 @@ DEVICE void merge_in_warp(State& state) {
   for (int mask = 1; mask < SIZE; mask *= 2) state.add(shuffled<State::PEAK_BYTES>(state, mask));
 }
 
-// Merges the states at(first), at(first + step), ... below `end`.
+// Merges the states at(first), at(first + step), ... below `end`, reading each once.
 template <class State, class At>
 DEVICE State merge_each(int first, int end, int step, At at) {
   State total;
-  if constexpr (State::PEAK_BYTES > 0) {
-#pragma unroll 4
-    for (int i = first; i < end; i += step) total.peak = larger(total.peak, at(i)->peak);
-  }
-#pragma unroll 2
-  for (int i = first; i < end; i += step) {
+  if (first < end) total = *at(first);
+#pragma unroll(sizeof(State) > 16 ? 1 : 4)
+  for (int i = first + step; i < end; i += step) {
     State state = *at(i);
-    if constexpr (State::PEAK_BYTES > 0) state.rebase(total.peak);
+    if constexpr (State::PEAK_BYTES > 0) {
+      Real peak = larger(total.peak, state.peak);
+      total.rebase(peak);
+      state.rebase(peak);
+    }
     total.add(state);
   }
   return total;

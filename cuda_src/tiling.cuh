@@ -33,7 +33,7 @@ struct Stage {
   Count start, pitch[LEVELS];  // in shared memory
   Count run_level, run_pitch;  // LEVELS for a single run
   i64 run_stride;
-  Count group_shift, shifted;
+  Count group_shift, shifted, prefetches;
 };
 
 struct Tiling {
@@ -52,12 +52,12 @@ struct Tile {
   int count[LEVELS];
   char* bases[ARRAYS];  // of the tile in shared memory if the array is staged, else of the batch
 
-  // The blocks of a cluster share their lines; otherwise neighbours in the grid are so in memory.
-  DEVICE Tile(const Call& call, const Tiling& tiling, u32 block, bool clustered)
+  // Neighbours in the grid are so in memory, unless they are to share their lines.
+  DEVICE Tile(const Call& call, const Tiling& tiling, u32 block, bool share_lines)
       : call(call), tiling(tiling) {
-    if (clustered) block = cut(ITEM, block);
+    if (share_lines) block = cut(ITEM, block);
     block = cut(COLUMN, block);
-    if (!clustered) block = cut(ITEM, block);
+    if (!share_lines) block = cut(ITEM, block);
     advance(batch_offsets, tiling.batch, BATCH_RANK, cut(SLAB, block));
     for_each_array([&](auto position) {
       constexpr int ARRAY = position.value;
@@ -124,7 +124,7 @@ struct Tile {
       if constexpr (ARRAY == OUT && OUT_REPLACES_X) {
         bases[ARRAY] = bases[X];
       } else if constexpr (is_staged<ARRAY>) {
-        int start = tiling.stages[ARRAY].start + phase(origin<ARRAY>(), CHUNK);
+        int start = tiling.stages[ARRAY].start + phase(origin<ARRAY>(), PERIOD);
         bases[ARRAY] = pinned_shared(shared_memory() + start);
         if constexpr (ARRAY != OUT) {
           with_runs<ARRAY>(
@@ -132,19 +132,31 @@ struct Tile {
         }
       }
     });
+    if constexpr (is_staged<OUT>) prefetch_ends<OUT>();
+  }
+
+  template <int ARRAY>
+  DEVICE void prefetch_ends() const {
+    if (!tiling.stages[ARRAY].prefetches) return;
+    with_runs<ARRAY>(
+        [&](Runs runs, auto locate) { prefetch_partial_sectors(runs, trim<ARRAY>(), locate); });
+  }
+
+  template <int ARRAY>
+  DEVICE Trim trim() const {
+    const Cut& cut = tiling.cuts[COLUMN];
+    bool overlaps = !ROWS && tiling.stages[ARRAY].run_level == ITEM && cut.step < cut.size;
+    return {overlaps && numbers[COLUMN] > 0, overlaps && !is_last(COLUMN)};
   }
 
   // Stores an array's tile, if it is staged, once every thread has written its share.
   template <int ARRAY>
   DEVICE void store() const {
     if constexpr (is_staged<ARRAY>) {
-      const Stage& stage = tiling.stages[ARRAY];
-      const Cut& cut = tiling.cuts[COLUMN];
-      bool overlaps = !ROWS && stage.run_level == ITEM && cut.step < cut.size;
-      Trim trim = {overlaps && numbers[COLUMN] > 0, overlaps && !is_last(COLUMN)};
+      bool shifted = OUT_REPLACES_X && tiling.stages[ARRAY].shifted;
       __syncthreads();
       with_runs<ARRAY>([&](Runs runs, auto locate) {
-        store_runs<TypeOf<ARRAY>>(runs, trim, OUT_REPLACES_X && stage.shifted, locate);
+        store_runs<TypeOf<ARRAY>>(runs, trim<ARRAY>(), shifted, locate);
       });
     }
   }
@@ -157,8 +169,7 @@ struct Access {
   template <int ARRAY, class T>
   DEVICE T get(T absent = T()) const {
     if constexpr (has<ARRAY>) {
-      if (present || among<ARRAY, SCALARS>)
-        return cast<T>(item_at<TypeOf<ARRAY>>(address_of<ARRAY>()));
+      if (present || ARRAY == SCALE) return cast<T>(item_at<TypeOf<ARRAY>>(address_of<ARRAY>()));
     }
     return absent;
   }
@@ -202,6 +213,7 @@ struct Line : Access<Line> {
 struct Item : Access<Item> {
   const Line& line;
   int base, ahead;
+  char* held = nullptr;  // a copy of X from `base` on
 
   DEVICE Item(const Line& line, int base, int ahead = 0, bool present = true)
       : Access{present}, line(line), base(base), ahead(ahead) {}
@@ -219,6 +231,7 @@ struct Item : Access<Item> {
       return start;
     } else if constexpr (is_staged<ARRAY>) {
       int pitch = among<ARRAY, DENSE_ALONG_LINE> ? SIZE : int(tiling.stages[ARRAY].pitch[ITEM]);
+      if (ARRAY == X && held) return held + ahead * SIZE;
       return opaque_shared(start + base * pitch) + ahead * pitch;
     } else if constexpr (ITEM_RANK == 1 || among<ARRAY, DENSE_ALONG_LINE>) {
       i64 stride = among<ARRAY, DENSE_ALONG_LINE> ? SIZE : tiling.items[0].stride[ARRAY];

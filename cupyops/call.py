@@ -71,6 +71,8 @@ def call(
     except (pickle.PicklingError, TypeError, AttributeError):
         raise interop.unusable_options(operation, options) from None
     program = program_for(operation, key, *layouts)
+    if backend.is_cupy and (shortcut := program.shortcut):
+        return shortcut(values)
     results = program.run(backend, values)
     if len(results) == 1:
         return results[0]

@@ -29,7 +29,11 @@ def as_operands(operation: Operation, operands: Sequence[Any]) -> list[Any]:
                 raise ValueError(f"{name} is read-only")
         elif isinstance(operand, np.ma.MaskedArray):
             raise TypeError(f"{name} is a masked array, whose mask would be lost; pass its data")
-        elif not position or name in _ARRAY_ROLES or not (operand is None or isinstance(operand, _NUMBERS) or name in _VALUE_ROLES):
+        elif (
+            not position
+            or name in _ARRAY_ROLES
+            or not (operand is None or isinstance(operand, _NUMBERS) or name in _VALUE_ROLES)
+        ):
             operand = np.asarray(operand)
         converted.append(operand)
     return converted

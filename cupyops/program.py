@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -134,6 +134,14 @@ class Program:
                 aliasing = IN_PLACE
         return aliasing if self.launches else APART
 
+    def encode(self, values: list[Any]) -> None:
+        """Checks the host values, and replaces them by their bytes."""
+        try:
+            for number, encode in self.encoders:
+                values[number] = encode(values[number])
+        except USER_ERRORS as error:
+            raise in_context(error, self.request.operation, self.request.layouts) from None
+
     def run(self, backend: Backend, values: list[Any]) -> list[Any]:
         """Launches, and returns the results that it allocated."""
         program = self
@@ -142,15 +150,22 @@ class Program:
             if aliasing not in self.aliased:
                 self.aliased[aliasing] = Program(self.request, self.limits, self.device, aliasing)
             program = self.aliased[aliasing]
-        try:
-            for number, encode in self.encoders:
-                values[number] = encode(values[number])
-            if self.guard and self.job.guard:
-                verdict = backend.execute(self.guard, values.copy())
+        self.encode(values)
+        if self.guard and self.job.guard:
+            verdict = backend.execute(self.guard, values.copy())
+            try:
                 self.job.guard[1](*[result.tolist() for result in verdict])
-        except USER_ERRORS as error:
-            raise in_context(error, self.request.operation, self.request.layouts) from None
+            except IndexError as error:
+                raise in_context(error, self.request.operation, self.request.layouts) from None
         return backend.execute(program, values)
+
+    @cached_property
+    def shortcut(self) -> Callable[[list[Any]], Any] | None:
+        """A quicker `run` on CuPy arrays, if the program is one launch into one new array."""
+        from . import runtime
+
+        simple = len(self.launches) == len(self.allocations) == 1
+        return runtime.shortcut(self) if simple and not (self.scratch_bytes or self.guard) else None
 
 
 def _allocation(result: Array) -> tuple[Any, ...]:

@@ -96,6 +96,7 @@ class Backend:
     """Runs programs on CuPy arrays. A subclass serves another library's arrays."""
 
     array_type: type = _ndarray
+    is_cupy = True
 
     def __init__(self) -> None:
         self.arguments = _Arguments()
@@ -143,6 +144,28 @@ class Backend:
             pack(buffer, ARGUMENTS_START, *values, constants)
             _launch_kernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, parameters, 0)
         return results
+
+
+def shortcut(program: Program) -> Callable[[list[Any]], Any]:
+    """`Backend.execute` for one launch into one new array, with 2 us less of Python."""
+    ((function, blocks, threads, shared, pack, constants),) = program.steps
+    (allocation,), device, arguments = program.allocations, program.device, backend().arguments
+    encode = program.encode if program.encoders else None
+
+    def run(values: list[Any]) -> Any:
+        if _get_device() != device:
+            with cupy.cuda.Device(device):
+                return run(values)
+        if encode:
+            encode(values)
+        result = _ndarray(*allocation)
+        buffer, parameters = arguments.packed
+        pack(buffer, ARGUMENTS_START, *values, result.data.ptr, constants)
+        stream = _current_stream().ptr
+        _launch_kernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, parameters, 0)
+        return result
+
+    return run
 
 
 class _GraphMemory:

@@ -33,6 +33,7 @@ def _backend() -> Any:
         """Reads a tensor's address and strides itself: DLPack would add 18 us for each tensor."""
 
         array_type = torch.Tensor
+        is_cupy = False
 
         def inspect(self, array: Any) -> tuple[int, tuple[Any, ...]]:
             dtype, address = _numpy_dtype(array.dtype), array.data_ptr()

@@ -116,11 +116,12 @@ def _grow_windows(
         group, rest = groups[side], rests[side]
         number = rest[len(group)] if len(group) < len(rest) else -1
         free = number >= 0 and number not in whole and number not in groups[1 - side]
-        if free and side == X:
-            # Threads walk along this window, so all but the target need a single stride on it.
-            even = [stride * extents[X] for stride in axes[group[0]].strides]
-            even[OUT] = axes[number].strides[OUT]
-            free = tuple(even) == axes[number].strides
+        if free:
+            # A window has a single stride on its own side. Threads walk along the source's, so
+            # scale and offset need one there too.
+            even = [stride * extents[side] for stride in axes[group[0]].strides]
+            strides = axes[number].strides
+            free = even[side] == strides[side] and (side == OUT or even[2:] == list(strides[2:]))
         if free:
             group.append(number)
             extents[side] *= axes[number].extent
@@ -211,11 +212,15 @@ def _window(axes: list[int], extent: int, size: int, unit: int, overlap: int) ->
         return Window(axes, extent, max(size, 1), overlap)
     tiles = ceil_div(extent - overlap, size - overlap)
     step = ceil_div(extent - overlap, tiles)
-    for boundary in 4 * SECTOR, SECTOR:
-        rounded = round_up(step, boundary // gcd(boundary, unit))
-        if rounded <= step * 4 // 3 and ceil_div(extent - overlap, rounded) * rounded <= extent * (
-            1.03 if boundary > SECTOR else 1.25
-        ):
-            step = rounded
-            break
+    # The nearest step that keeps tiles on cache lines, or else on sectors, and wastes little.
+    for boundary, waste in (4 * SECTOR, 1.04), (SECTOR, 1.25):
+        quantum = boundary // gcd(boundary, unit)
+        for rounded in round_up(step, quantum), step // quantum * quantum:
+            close = step * 2 // 3 <= rounded <= step * 4 // 3
+            if (
+                rounded
+                and close
+                and ceil_div(extent - overlap, rounded) * rounded <= extent * waste
+            ):
+                return Window(axes, extent, min(rounded + overlap, extent), overlap)
     return Window(axes, extent, min(step + overlap, extent), overlap)

@@ -28,7 +28,7 @@ MIN_THREADS, MAX_THREADS = 192, 320
 ORDER = 0
 MIN_BLOCKS = 5
 BATCH = 8
-PREFETCH = False
+PERIOD = 16
 
 
 class Side(NamedTuple):
@@ -91,7 +91,7 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
     order = box.in_run[X] + box.whole + box.windows[1].axes
     parts.sort(key=lambda part: order.index(part[1]))
     source, target = _side(problem, box, parts, X), _side(problem, box, parts, OUT)
-    source_pitch = (ceil_div(source.length + max(0, CHUNK - source.grain), CHUNK) | 1) * CHUNK
+    source_pitch = (ceil_div(source.length + max(0, PERIOD - source.grain), PERIOD) | 1) * PERIOD
     target_pitch = _target_pitch(target, itemsize)
 
     dimensions, items = [], 1
@@ -114,7 +114,7 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
     walk_strides = step.source_step, step.target_step, *step.strides
 
     target_table = 8 * source.number * (len(arrays) if len(arrays) > 2 else 1)
-    source_start = round_up(target_table + 8 * target.number, CHUNK)
+    source_start = round_up(target_table + 8 * target.number, 128)
     target_start = source_start + source.number * source_pitch
     shared_bytes = round_up(target_start + target.number * target_pitch, CHUNK) + CHUNK
     if shared_bytes > limits.shared_per_block:
@@ -130,8 +130,7 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         period = axes[chain.gap].strides[OUT]
     threads = max(MIN_THREADS, threads_for(units, MAX_THREADS))
     shifted = target.grain < CHUNK or (target.number > 1 and target_pitch % CHUNK > 0)
-    ragged = target.grain < SECTOR and not any(window.overlap for window in box.windows)
-    prefetches = PREFETCH and (gaps or ragged)
+    prefetches = target.grain < SECTOR and target.number > 1
 
     pool: list[Axis] = []
 
@@ -188,6 +187,7 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         "UNIT_RANK": len(unit_axes),
         "AXES": capacity,
         "GAPS": gaps,
+        "PERIOD": PERIOD,
         "WHOLE_LINES": source.length >= 512 or len(chain.source) == len(axes),
         "AFFINE_VARIES": any(walk_strides[2:]),
         "Index": index_type(max(box.windows[0].extent, box.windows[1].extent)),

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from ..layout import count
+from ..layout import by_stride, count
 from ..limits import Limits
 from ..problems import OUT, MemoryFormat, OneHot, X
-from .launch import Declined, Launch, launch
+from .launch import Declined, Launch, divider, launch, round_up
 from .tiling import columns_fill_sectors, cut, sector_items, staged_levels, tiling
 
 # Measured on an H100.
-THREADS = 256
-TILE_BYTES = 16 * 1024
+THREADS = 128
+TILE_BYTES = 24 * 1024
+BURST_BYTES = 2**21
+BURST_SPREAD = 8
+AHEAD = 1
 WHOLE_WIDTH_BYTES = 4096  # up to here, a tile takes all the columns and is a single run
 RUN_BYTES = 512  # the shortest run otherwise
 
@@ -37,11 +40,23 @@ def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
     fitting = TILE_BYTES // (columns.size * line_bytes) if dense else 1
     slabs = cut(count(levels.slabs), max(fitting, 1), 32 if fitting > 128 else 1)
 
-    tiles = tiling(problem.arrays, levels, [columns, items, slabs], [X, OUT], THREADS)
+    tiles = tiling(problem, levels, [columns, items, slabs], [X, OUT], THREADS)
     if OUT not in tiles.staged or tiles.starts[-1] > limits.shared_per_block:
         raise Declined("the result's tile cannot be kept in shared memory")
     geometry = [*tiles.geometry, classes * problem.wrap, *tiles.starts[OUT:]]
-    settings = tiles.settings | {"MAX_THREADS": THREADS}
+    # Bursts of labels run ahead of the blocks, which needs both in one order and without gaps.
+    span, burst_blocks, burst_bytes = labels.high - labels.low, tiles.blocks, 0
+    if (
+        X in tiles.staged
+        and BURST_BYTES
+        and span == count(problem.kept) * labels.dtype.itemsize
+        and by_stride(problem.kept, X) == list(problem.kept)
+        and min([axis.strides[X] for axis in problem.kept], default=0) > 0
+    ):
+        burst_blocks = max(BURST_SPREAD, BURST_BYTES * tiles.blocks // span)
+        burst_bytes = round_up(span * burst_blocks // tiles.blocks, 128)
+    geometry += *divider(min(burst_blocks, 2**30)), burst_bytes, AHEAD
+    settings = tiles.settings | {"MAX_THREADS": THREADS, "BURST_SPREAD": BURST_SPREAD}
     return [
         launch(
             "one_hot_tiled", problem, settings, geometry, tiles.blocks, THREADS, tiles.starts[-1]

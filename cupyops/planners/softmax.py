@@ -20,6 +20,7 @@ from .softmax_launch import (
     item_bytes,
     most_resident,
     reduce_launch,
+    resident_blocks,
     state_bytes,
     with_array,
 )
@@ -37,14 +38,18 @@ from .tiling import (
 TILE_BYTES = 32 * 1024  # of a tile whose size is free
 MOST_ROUNDS = 16
 CROWDED = 3.3  # if fewer blocks fit on a multiprocessor, they get more threads
-ROW_BYTES = 52 * 1024  # a longer row goes to a cluster
+ROW_BYTES = 74 * 1024  # a longer row goes to a cluster
 # What it costs to have only this many blocks on a multiprocessor, and to use a cluster.
 RESIDENT_COSTS = {6: 0.0, 4: 0.01, 3: 0.03, 2: 0.10}
 CLUSTER_COST = 0.01
 RUN_COST, PARTIAL_COST, OVERLAP_COST = 8, 110, 0.5  # in bytes, as in copy_box.py
 SPLIT_COST = 0.55
-SPLIT_BLOCKS = 24  # for each multiprocessor
-STREAM_BYTES = 16 * 1024
+WAVES = 8  # of blocks, if there are too many for a single one
+SINGLE_WAVES = 1
+FORCE = None
+ROW_LANES = 256
+STREAM_BYTES = 32 * 1024
+SPREAD_BYTES = 8 * 1024  # the least that a block takes of a row when there are few rows
 STREAM_WIDTH = 64
 
 # Rounding errors grow with the number of terms that one thread adds in a row.
@@ -101,19 +106,28 @@ def rows(problem: Reduction, limits: Limits) -> list[Launch]:
     row_bytes = length * item_bytes(problem)
     # With few rows, latency counts: spread them over more blocks.
     idle = limits.multiprocessors // lines
-    blocks = max(ceil_div(row_bytes, ROW_BYTES), min(idle + 1, row_bytes // STREAM_BYTES))
+    blocks = max(ceil_div(row_bytes, ROW_BYTES), min(idle + 1, row_bytes // SPREAD_BYTES))
     cluster = min(ceil_power_of_two(blocks), limits.largest_cluster)
     shares_operand = levels.slabs and item_bytes(problem, levels.slabs[0]) < item_bytes(problem)
-    long = blocks > 1 or (shares_operand and row_bytes > STREAM_BYTES)
+    long = blocks > 1 or (shares_operand and row_bytes > 2 * SPREAD_BYTES)
     if long and not idle and "OUT" not in problem.roles:
         raise Declined("rows that are only read need not stay on chip")
     items = _share_of_line(length, cluster, WARP)
     crowded = CROWDED * row_bytes > cluster * limits.shared_per_multiprocessor
     lanes = ceil_power_of_two(ceil_div(length, most_resident(problem)))
-    lanes = min(lanes, 2 * THREADS if crowded or (idle and cluster > 1) else THREADS)
+    lanes = min(
+        lanes,
+        2 * THREADS
+        if crowded or (idle and cluster > 1)
+        else THREADS
+        if lanes <= THREADS
+        else ROW_LANES,
+    )
+    if length % 16 == 0 and problem.arrays[X].dtype.itemsize == 2:
+        lanes = max(lanes, 2)  # single lanes would meet four to a bank
     teams, rounds = max(1, THREADS // lanes), 1
-    if cluster > 1:
-        lanes, teams = max(lanes, THREADS), 1
+    if cluster > 1 or length > THREADS * most_resident(problem):
+        lanes, teams = max(lanes, ROW_LANES), 1
     elif levels.slabs:
         round_bytes = teams * length * item_bytes(problem, levels.slabs[0])
         rounds = max(
@@ -163,12 +177,18 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
     padding = 0 if columns_fill_sectors(problem.arrays[X], X, levels) else 24 * size // itemsize
     best = (SPLIT_COST if "OUT" in problem.roles else 0.1, cut(1, 1), 0, 0)
     for cluster in 1, 2, 4, 8:
+        if FORCE and cluster != FORCE[0]:
+            continue
         if cluster > limits.largest_cluster or best[0] < 0.02 + CLUSTER_COST * cluster.bit_length():
             break
         height = ceil_div(length, cluster)
         for resident, cost in RESIDENT_COSTS.items():
             threads = THREADS if resident > 3 else 2 * THREADS
-            room = limits.shared_per_multiprocessor // resident - 1280
+            if FORCE:
+                if resident != FORCE[1]:
+                    continue
+                threads, cost = FORCE[2], -9
+            room = limits.shared_per_multiprocessor // resident - 1536
             room -= threads * state_bytes(problem) * min(cluster, 2)
             cost += CLUSTER_COST * (cluster.bit_length() - 1)
             if dense and height * inner * size <= room and (cluster == 1 or inner <= threads):
@@ -213,8 +233,9 @@ def _streaming_design(problem: Reduction, levels: Levels, overlap: int = 0) -> D
         width = inner if inner * size <= 2048 and _is_dense_slab(levels) else THREADS
     across = cut(inner, width, sector_items(problem.arrays[X]), overlap)
     tile_bytes = TILE_BYTES if "OUT" in problem.roles else STREAM_BYTES
+    threads = THREADS if across.size <= STREAM_WIDTH or "OUT" in problem.roles else 2 * THREADS
     return _column_design(
-        levels, across, cut(length, tile_bytes // (across.size * size)), 1, THREADS
+        levels, across, cut(length, tile_bytes // (across.size * size)), 1, threads
     )
 
 
@@ -241,17 +262,22 @@ def _in_parts(
     across, items, slabs = design.cuts
     length = items.extent
 
-    # Enough parts to fill the GPU, if their states stay far below the input in size.
+    # One wave of blocks that fills the GPU, or else so many that the last matters little.
     groups = across.tiles * slabs.tiles * count(design.levels.batch)
-    affordable = (length * lines * problem.arrays[X].dtype.itemsize // 200 + 2**18) // (
-        lines * state
+    trial = reduce_launch(
+        hiding(stateful, "OUT", "SUMS"), limits, design._replace(steps=2), SUMMARIZE
     )
-    wanted = max(1, min(SPLIT_BLOCKS * limits.multiprocessors // groups, affordable))
-    steps = min(
-        ceil_div(items.tiles, wanted), MOST_ITEMS_PER_LANE * design.lanes // items.size or 1
+    wave = resident_blocks(trial, limits)
+    wanted = (
+        SINGLE_WAVES * wave // groups if groups <= wave // 6 else ceil_div(WAVES * wave, groups)
     )
+    allowed = (length * lines * problem.arrays[X].dtype.itemsize // 128 + 2**19) // (lines * state)
+    needed = ceil_div(items.tiles, MOST_ITEMS_PER_LANE * design.lanes // items.size or 1)
+    if needed > allowed and design.staged and "OUT" in problem.roles:
+        raise Declined("its lines are so short that their states would take too much memory")
+    steps = ceil_div(items.tiles, max(needed, min(wanted, allowed)))
     parts = ceil_div(items.tiles, steps)
-    design.cuts[ITEM] = Cut(length, items.size, items.size * ceil_div(items.tiles, parts), parts)
+    design = design._replace(cuts=[across, items._replace(tiles=parts), slabs], steps=steps)
     states = whole_array("states", (lines * parts * state // problem.real.itemsize,), problem.real)
     stateful = stateful._replace(arrays=(*problem.arrays, states))
     if parts == 1 and "OUT" not in problem.roles:
@@ -261,8 +287,8 @@ def _in_parts(
     launches = [reduce_launch(summarize, limits, design, SUMMARIZE, lines * state)]
     unit = Axis(1, (0,) * len(stateful.arrays))
     levels = Levels(stateful.kept or (unit,), (unit._replace(extent=parts),), ())
-    across = cut(lines, 8 if parts > 64 else THREADS // 4)
-    lanes = min(ceil_div(parts, 4), 2 * THREADS // across.size)
+    lanes = min(ceil_div(parts, 4), THREADS)
+    across = cut(lines, THREADS // lanes)
     merge = Design(levels, [across, cut(parts, parts), cut(1, 1)], lanes, False)
     launches.append(reduce_launch(hiding(stateful, "OUT"), limits, merge, MERGE, lines * state))
     if "OUT" in problem.roles:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..layout import CHUNK, Array, Axis, whole_array
 from ..limits import Limits
 from ..problems import OUT, Reduction, X
-from .launch import WARP, Declined, Launch, ceil_div, divider, launch, round_up, threads_for
-from .tiling import COLUMN, ITEM, SLAB, Cut, Levels, tiling
+from .launch import WARP, Declined, Launch, divider, launch, round_up, threads_for
+from .tiling import COLUMN, ITEM, SLAB, Cut, Levels, Tiling, tiling
 
 WHOLE, SUMMARIZE, MERGE, EMIT = range(4)
 REGISTER_FILE = 65536
+BLOCK_RESERVE = 1024  # shared memory that CUDA takes for each block
 
 # Measured on an H100.
 THREADS = 256
 BATCH = 8
+PACK = True
 REGISTERS = 28
 RESIDENT_BYTES = 128
 RESIDENT_SIZES = (2, 3, 4, 8, 12, 16, 24, 32)
@@ -41,6 +43,7 @@ class Design(NamedTuple):
     lanes: int
     staged: bool
     cluster: int = 1
+    steps: int = 1  # tiles along the line for each block
 
 
 def state_bytes(problem: Reduction) -> int:
@@ -116,14 +119,33 @@ def _registers(problem: Reduction, resident: int) -> int:
     return max(needed, 40)
 
 
+def _packs(problem: Reduction, tiles: Tiling) -> bool:
+    """Whether threads can take 16-bit items a chunk at a time: X must be all that they step through."""
+    settings, roles = tiles.settings, problem.roles
+    steady = settings["SAME_ALONG_LINE"] | 1 << X | settings["OUT_REPLACES_X"] << OUT
+    return (
+        X in tiles.staged
+        and problem.arrays[X].dtype.itemsize == 2
+        and bool(settings["DENSE_ALONG_LINE"] >> X & 1)
+        and all(steady >> position & 1 or not role for position, role in enumerate(roles))
+    )
+
+
+def resident_blocks(launch: Launch, limits: Limits) -> int:
+    """How many of a launch's blocks the whole GPU surely holds at once."""
+    settings: dict[str, Any] = dict(launch.variant.settings)
+    by_registers = settings["MIN_BLOCKS"] * settings["MAX_THREADS"] // launch.threads
+    by_memory = limits.shared_per_multiprocessor // (launch.shared_bytes + BLOCK_RESERVE)
+    return limits.multiprocessors * max(1, int(min(by_registers, by_memory)))
+
+
 def reduce_launch(
     problem: Reduction, limits: Limits, design: Design, phase: int = WHOLE, part_stride: int = 0
 ) -> Launch:
-    levels, cuts, lanes, staged, cluster = design
+    levels, cuts, lanes, staged, cluster, steps = design
     rows = not levels.columns
     units = cuts[SLAB].size * cuts[COLUMN].size * lanes
     meets = phase != EMIT and (cluster > 1 or lanes > (WARP if rows else 1))
-    steps = ceil_div(cuts[ITEM].step, cuts[ITEM].size)
     if (meets and not rows) or steps > 1:
         threads = round_up(units, WARP)
     elif rows:
@@ -134,7 +156,7 @@ def reduce_launch(
     padded, spacing_shift = _bank_spreading(problem, design, threads)
 
     positions = stageable(problem) if staged else []
-    tiles = tiling(problem.arrays, levels, cuts, positions, threads, padded, may_replace_x=True)
+    tiles = tiling(problem, levels, cuts, positions, threads, padded)
     if staged and X not in tiles.staged:
         raise Declined("the input's tile has too many gaps to keep in shared memory")
     slots = (units // WARP + 1 if rows else threads * min(cluster, 2)) if meets else 0
@@ -160,6 +182,7 @@ def reduce_launch(
         "LANES": lanes if rows or lanes == 1 else 0,
         "RESIDENT": resident,
         "SURE_ITEMS": sure,
+        "PACKED": PACK and rows and not resident and _packs(problem, tiles),
         "BATCH": BATCH if len(levels.items) == 1 and problem.real.itemsize == 4 else 4,
         "MAX_THREADS": most_threads,
         "MIN_BLOCKS": max(1, room // most_threads),

@@ -6,7 +6,7 @@ from math import gcd
 from typing import Any, NamedTuple
 
 from ..layout import CHUNK, SECTOR, Array, Axes, Axis, count, linear_prefix
-from ..problems import OUT, X
+from ..problems import OUT, OneHot, Reduction, X
 from .launch import axis_words, ceil_div, divider, group_shift, index_type, round_up
 
 COLUMN, ITEM, SLAB = range(3)
@@ -14,6 +14,9 @@ DIRECT, ONE_RUN = 0, 3  # placements; between them, the level that has a run for
 
 
 LONG_LEVEL = 2**16  # items
+PERIOD = 128
+PITCH_PERIOD = 16
+PREFETCH = True
 
 
 class Levels(NamedTuple):
@@ -75,10 +78,12 @@ class Stage(NamedTuple):
     run_stride: int = 0
     runs: int = 1
     length: int = 0
+    grain: int = SECTOR  # what all runs' addresses and lengths are multiples of
 
 
-def _stage(array: Array, position: int, levels: Levels, cuts: list[Cut], padded: bool) -> Stage:
-    writes = position == OUT
+def _stage(
+    array: Array, position: int, levels: Levels, cuts: list[Cut], padded: bool, writes: bool
+) -> Stage:
     span, below, pitches, placement = array.dtype.itemsize, 0, [0, 0, 0], ONE_RUN
     aligning, run_stride, runs = [axis.strides[position] for axis in levels.batch], 0, 1
     for level, (extent, size, step, tiles) in enumerate(cuts):
@@ -113,9 +118,9 @@ def _stage(array: Array, position: int, levels: Levels, cuts: list[Cut], padded:
     if placement != ONE_RUN:
         # The chunks that cover neighbouring runs must not meet.
         least = span + (CHUNK - 1 if grain < CHUNK or padded else 0)
-        pitches[placement] = least + (run_stride - least) % CHUNK
+        pitches[placement] = least + (run_stride - least) % PITCH_PERIOD
         above += (runs - 1) * pitches[placement]
-    return Stage(placement, tuple(pitches), below, above, run_stride, runs, span)
+    return Stage(placement, tuple(pitches), below, above, run_stride, runs, span, grain)
 
 
 def _has_same_runs(first: Stage, second: Stage) -> bool:
@@ -132,21 +137,24 @@ class Tiling(NamedTuple):
 
 
 def tiling(
-    arrays: tuple[Array, ...],
+    problem: Reduction | OneHot,
     levels: Levels,
     cuts: list[Cut],
     staged: list[int],
     threads: int,
     padded: bool = False,
-    may_replace_x: bool = False,
 ) -> Tiling:
     """Stages those of the arrays at the positions `staged` whose strides allow it."""
+    roles, arrays = problem.roles, problem.arrays
     stages = [
-        _stage(arrays[position], position, levels, cuts, padded) if position in staged else Stage()
+        _stage(arrays[position], position, levels, cuts, padded, roles[position] == "OUT")
+        if position in staged
+        else Stage()
         for position in range(max(staged, default=0) + 1)
     ]
     replaces = (
-        may_replace_x
+        isinstance(problem, Reduction)
+        and "OUT" in roles
         and OUT in staged
         and stages[X].placement != DIRECT
         and arrays[X].dtype.itemsize == arrays[OUT].dtype.itemsize
@@ -171,11 +179,12 @@ def tiling(
     for position, stage in enumerate(stages):
         start = end = starts[-1]
         if stage.placement != DIRECT and not (replaces and position == OUT):
-            start += round_up(stage.below, CHUNK)
-            end = start + round_up(stage.above, CHUNK) + 2 * CHUNK
+            start = round_up(start + stage.below, PERIOD)
+            end = start + round_up(stage.above, CHUNK) + PERIOD + CHUNK
         run_pitch = stage.pitches[stage.placement % ONE_RUN]
         geometry += start, *stage.pitches, stage.placement, run_pitch, stage.run_stride
         geometry += group_shift(stage.runs, stage.length, threads), shifted
+        geometry.append(PREFETCH and stage.grain < SECTOR and stage.runs > 1)
         starts.append(end)
 
     scalars = same = dense = 0
@@ -197,6 +206,7 @@ def tiling(
         "STAGES": len(stages),
         "STAGED": sum([1 << position for position in staged]),
         "OUT_REPLACES_X": replaces,
+        "PERIOD": PERIOD,
         "SCALARS": scalars,
         "SAME_ALONG_LINE": same,
         "DENSE_ALONG_LINE": dense,
