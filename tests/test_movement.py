@@ -220,3 +220,9 @@ def test_convert_shuffles_into_a_display_buffer_and_leaves_alpha():
 def test_convert_rounds_half_to_even_and_saturates(values, dtype, expected):
     assert cupyops.convert(values, dtype).tolist() == expected
     assert cupyops.convert(cupy.asarray(values), dtype).get().tolist() == expected
+
+
+def test_a_tiled_copy_between_two_partly_reversed_views():
+    source = np.arange(522 * 2 * 4 * 16).reshape(522, 2, 4, 16)[..., ::-2].transpose(3, 2, 0, 1)
+    target = np.full((8, 4, 525, 3), -1)[:, :, 521::-1, :2]
+    assert_parity(cupyops.copyto, target, source, kernel="copy_tiled")

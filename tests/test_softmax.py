@@ -149,3 +149,13 @@ def test_argmax_gives_the_first_maximum_in_c_order(index_dtype):
     x[3, 0, 9] = x[4, 0, 0] = x[15, 1, 15] = 1
     index, _ = assert_parity(cupyops.softmax_argmax, x, (2, 0), index_dtype=index_dtype)
     assert index.get().tolist() == [3 * 16 + 9, 255]
+
+
+@pytest.mark.parametrize("op", OPS[:3])
+def test_a_0_d_array_is_a_line_of_one_item(op):
+    assert_parity(op, np.array(3, "float32"))
+
+
+def test_two_staged_arrays_fit_a_tiny_tile():
+    a, b = np.ones((2, 12, 2), "float32")
+    assert_parity(cupyops.logsumexp, a, -1, b)
