@@ -17,7 +17,7 @@ from .limits import MAX_HOST_VALUES
 from .ops.arguments import axis_numbers, choice, letters
 from .ops.shuffles import MODES
 from .ops.softmax import float_type, working_type
-from .ops.strided_slice import _bits, _entries
+from .ops.strided_slice import basic_index
 
 Array = Any  # A Dask array, or one of its chunks.
 Axes = tuple[int, ...]
@@ -131,34 +131,8 @@ def _copied(view: Array) -> Array:
     return _map(partial(cupyops.strided_slice, begin=(), end=()), view, {}, view.dtype)
 
 
-def _clamped(index: list[Any], shape: Axes) -> tuple[Any, ...]:
-    """Dask wraps a backward slice that starts before the first item; NumPy takes nothing."""
-    spare = len(shape) - sum(entry not in (None, ...) for entry in index)
-    axis, clamped = 0, []
-    for entry in index:
-        empty = isinstance(entry, slice) and not range(shape[axis])[entry]
-        clamped.append(slice(0, 0) if empty else entry)
-        axis += spare if entry is ... else entry is not None
-    return tuple(clamped)
-
-
 def _strided_slice(op: Any, x: Array, operands: Options, options: Options, dtype: Any) -> Array:
-    starts, stops = _entries("begin", options.pop("begin")), _entries("end", options.pop("end"))
-    strides = options.pop("strides")
-    steps = [None] * len(starts) if strides is None else _entries("strides", strides)
-    index: list[Any] = []
-    for entry, (start, stop, step) in enumerate(zip(starts, stops, steps, strict=True)):
-        marks = {name for name, mask in options.items() if _bits(name, mask) >> entry & 1}
-        if "ellipsis_mask" in marks:
-            index.append(...)
-        elif "new_axis_mask" in marks:
-            index.append(None)
-        elif "shrink_axis_mask" in marks:
-            index.append(start)
-        else:
-            start = None if "begin_mask" in marks else start
-            index.append(slice(start, None if "end_mask" in marks else stop, step))
-    return _copied(x[_clamped(index, x.shape)])
+    return _copied(x[tuple(basic_index(x.shape, **options))])
 
 
 def _reorder(op: Any, x: Array, operands: Options, options: Options, dtype: Any) -> Array:
