@@ -41,7 +41,7 @@ enum { SOURCE_RUN = ARRAYS, WALKED, UNIT_FIELDS };
 struct Geometry {
   Window windows[2];
   Group batch;
-  Count second_window_fastest, overlapping_window, shifted, prefetches;
+  Count second_window_fastest, overlapping_window, shifted, prefetches, ragged;
   Side source, target;
   Count used;  // bytes of each period of a target with gaps
   Divider period;
@@ -78,19 +78,22 @@ struct Tile {
   }
 
   DEVICE void move(i64 (&offsets)[ARRAYS], Group group, Index index) const {
+    if (group.rank == 0) return;
+    int last = group.first + group.rank - 1;
 #pragma unroll 1
-    for (int axis = group.first; axis < group.first + group.rank; ++axis) {
+    for (int axis = group.first; axis < last; ++axis) {
       Division<Index> split = geometry.axes[axis].extent.divide(index);
       advance(offsets, geometry.axes + axis, 1, split.remainder);
       index = split.quotient;
     }
+    advance(offsets, geometry.axes + last, 1, index);
   }
 
   DEVICE Trim trim() const {
     int window = geometry.overlapping_window;
     u32 number = window ? numbers[1] : numbers[0];
     u32 tiles = geometry.windows[window != 0].tiles.divisor;
-    return {window >= 0 && number > 0, window >= 0 && number + 1 < tiles};
+    return {window >= 0 && number > 0, window >= 0 && number + 1 < tiles, bool(geometry.ragged)};
   }
 };
 
@@ -118,12 +121,25 @@ DEVICE void list_runs(const Call& call, const Tile& tile, char* shared) {
   }
 }
 
-DEVICE char* listed_address(i64 entry) { return in_global_memory(reinterpret_cast<char*>(entry)); }
+// Finds the runs of one side by their table. The source's lie in shared memory as they do in
+// chunks.
+template <int ENTRY, bool IN_PHASE>
+struct Listing {
+  const i64* entries;
+  char* start;
+  int pitch;
 
-DEVICE Run source_run(char* shared, const Side& source, int run) {
-  char* address = listed_address(table(shared, source)[run * SOURCE_ENTRY]);
-  return {address, shared + source.start + run * source.pitch + phase(address, PERIOD)};
-}
+  DEVICE Listing(char* shared, const Side& side)
+      : entries(&item_at<i64>(pinned_shared(shared + side.table))),
+        start(pinned_shared(shared + side.start)),
+        pitch(side.pitch) {}
+
+  DEVICE Run operator()(int run) const {
+    char* address = in_global_memory(reinterpret_cast<char*>(entries[run * ENTRY]));
+    return {address, start + run * pitch + (IN_PHASE ? phase(address, CHUNK) : 0)};
+  }
+};
+using SourceListing = Listing<SOURCE_ENTRY, true>;
 
 // One thread's walk through the tile.
 struct Walk {
@@ -134,18 +150,18 @@ struct Walk {
   i64 offsets[ARRAYS] = {};  // of scale and bias
   int left;
 
-  DEVICE Walk(const Call& call, const Geometry& geometry, char* shared, u32 unit)
+  DEVICE Walk(const Call& call, const Geometry& geometry, SourceListing source, char* target,
+              u32 unit)
       : call(call), geometry(geometry) {
     int fields[UNIT_FIELDS] = {};
     advance(fields, geometry.unit_axes, UNIT_RANK, unit);
-    const Side& source = geometry.source;
     int run = fields[SOURCE_RUN];
-    from = source_run(shared, source, run).shared - int(source.low) + fields[X];
-    to = shared + geometry.target.start + fields[OUT];
+    from = source(run).shared - int(geometry.source.low) + fields[X];
+    to = target + fields[OUT];
     left = geometry.walk_extent - fields[WALKED];
 #pragma unroll
     for (int i = 2; i < ARRAYS; ++i) {
-      offsets[i] = table(shared, source)[run * SOURCE_ENTRY + i] + fields[i];
+      offsets[i] = source.entries[run * SOURCE_ENTRY + i] + fields[i];
     }
   }
 
@@ -181,19 +197,16 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
   const Side &source = geometry.source, &target = geometry.target;
   Tile tile(geometry);
 
-  char* shared = pinned_shared(shared_memory());
-  auto target_run = [&](int run) {
-    char* address = listed_address(table(shared, target)[run]);
-    return Run{address, shared + target.start + run * target.pitch};
-  };
+  char* shared = shared_memory();
+  SourceListing source_run(shared, source);
+  Listing<1, false> target_run(shared, target);
 
   list_runs(call, tile, shared);
   __syncthreads();
 
-  load_runs<WHOLE_LINES>(source.runs(), call.bounds<X>(),
-                         [&](int run) { return source_run(shared, source, run); });
+  load_runs<WHOLE_LINES, STREAM_LOADS>(source.runs(), call.bounds<X>(), source_run);
   Trim trim = tile.trim();
-  trim = {bool(pinned(int(trim.head))), bool(pinned(int(trim.tail)))};
+
   if constexpr (GAPS) {
     target.runs().for_each(target_run, [&](Run run, int member, int group) {
       for (int at = member * SECTOR; at < target.bytes; at += group * SECTOR)
@@ -207,7 +220,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
 
 #pragma unroll 1
   for (u32 unit = threadIdx.x; unit < geometry.units; unit += blockDim.x) {
-    Walk walk(call, geometry, shared, unit);
+    Walk walk(call, geometry, source_run, target_run.start, unit);
     walk.move<BATCH>(Affine(call, walk.offsets));
   }
   __syncthreads();

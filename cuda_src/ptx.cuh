@@ -34,12 +34,19 @@ DEVICE char* in_global_memory(char* address) {
 }
 
 // Copies 16 aligned bytes; they are there after wait_for_copies. Fetching the whole cache line
-// serves the neighbouring tile too, unless the array has gaps.
-template <bool WHOLE_LINE>
+// serves the neighbouring tile too, unless the array has gaps. Bytes that are read for the last
+// time should not push others out of the L2 cache.
+template <bool WHOLE_LINE, bool LAST_USE>
 DEVICE void copy_async(char* shared, const char* global) {
 #if __CUDA_ARCH__ >= 800
   unsigned to = __cvta_generic_to_shared(shared);
-  if (WHOLE_LINE) {
+  if (LAST_USE) {
+    unsigned long long policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2;" ::"r"(to),
+                 "l"(global), "l"(policy)
+                 : "memory");
+  } else if (WHOLE_LINE) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(global)
                  : "memory");
   } else {
@@ -56,10 +63,24 @@ DEVICE void wait_for_copies() {
 #endif
 }
 
+template <bool LAST_USE>
+DEVICE void store_chunk(char* global, uint4 value) {
+  if (LAST_USE) return __stcs(reinterpret_cast<uint4*>(global), value);
+  *reinterpret_cast<uint4*>(global) = value;
+}
+
 DEVICE void prefetch(const char* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 
-// Planners ask for clusters only on GPUs that have them.
-DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
+// Planners ask for clusters only on GPUs that have them. Arriving publishes the block's shared
+// memory alone: the default also waits for all global traffic, which takes microseconds.
+DEVICE void cluster_arrive() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+#else
+  asm volatile("barrier.cluster.arrive;" ::: "memory");
+#endif
+}
 DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
 template <class T>

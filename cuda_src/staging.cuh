@@ -20,9 +20,9 @@ struct Runs {
   // Calls visit(run, place in the group, size of the group).
   template <class Locate, class Visit>
   DEVICE void for_each(Locate locate, Visit visit) const {
-    int group = min(1 << group_shift, int(blockDim.x));
+    int group = pinned(min(1 << group_shift, int(blockDim.x)));
     int member = threadIdx.x & ((1 << group_shift) - 1);
-    int groups = max(1, int(blockDim.x >> group_shift));
+    int groups = pinned(max(1, int(blockDim.x >> group_shift)));
 #pragma unroll 1
     for (int run = threadIdx.x >> group_shift; run < count; run += groups) {
       visit(locate(run), member, group);
@@ -63,7 +63,7 @@ DEVICE void for_each_chunk(Run run, int first, int end, int member, int group, V
 
 // Starts to load the chunks that cover each run. A run's two addresses must be equal modulo 16,
 // and up to 15 bytes on either side of the shared one are overwritten.
-template <bool WHOLE_LINES, class Locate>
+template <bool WHOLE_LINES, bool LAST_USE, class Locate>
 DEVICE void load_runs(Runs runs, Bounds bounds, Locate locate) {
   // Comparing the low bits alone is enough: the careful path is right for any run.
   u32 low = pinned(u32(reinterpret_cast<u64>(bounds.low)));
@@ -78,8 +78,9 @@ DEVICE void load_runs(Runs runs, Bounds bounds, Locate locate) {
       first = body.first;
       end = body.end;
     }
-    for_each_chunk(run, first, end, member, group,
-                   [](char* global, char* shared) { copy_async<WHOLE_LINES>(shared, global); });
+    for_each_chunk(run, first, end, member, group, [](char* global, char* shared) {
+      copy_async<WHOLE_LINES, LAST_USE>(shared, global);
+    });
   });
 }
 
@@ -101,6 +102,7 @@ DEVICE Chunk read_shifted(const char* aligned, int shift) {
 // neighbour is trimmed back to the sector's edge.
 struct Trim {
   bool head, tail;
+  bool ragged;  // some run may start or end inside a chunk
 };
 
 // A partial store is far cheaper if its sector is already in the L2 cache.
@@ -119,20 +121,27 @@ DEVICE void prefetch_partial_sectors(Runs runs, Trim trim, Locate locate) {
 // equal modulo 16.
 template <class Item, class Locate>
 DEVICE void store_runs(Runs runs, Trim trim, bool shifted, Locate locate) {
+  int head_mask = pinned(trim.head ? SECTOR - 1 : CHUNK - 1);
+  int tail_mask = pinned(trim.tail ? SECTOR - 1 : CHUNK - 1);
   runs.for_each(locate, [&](Run run, int member, int group) {
-    Body body(run.global, runs.bytes);
-    int first = trim.head ? -phase(run.global, SECTOR) & (SECTOR - 1) : body.first;
-    int end = trim.tail ? runs.bytes - phase(run.global + runs.bytes, SECTOR) : body.end;
+    int start = phase(run.global, SECTOR);
+    int first = -start & head_mask, end = runs.bytes - ((start + runs.bytes) & tail_mask);
     if (shifted) {
       int shift = shared_phase(run.shared + first);
-      for_each_chunk({run.global, run.shared - shift}, first, end, member, group,
-                     [&](char* to, char* from) { item_at<Chunk>(to) = read_shifted(from, shift); });
+      for_each_chunk(
+          {run.global, run.shared - shift}, first, end, member, group,
+          [&](char* to, char* from) { store_chunk<STREAM_STORES>(to, read_shifted(from, shift)); });
     } else {
-      for_each_chunk(run, first, end, member, group,
-                     [](char* to, char* from) { item_at<Chunk>(to) = item_at<Chunk>(from); });
+      for_each_chunk(run, first, end, member, group, [](char* to, char* from) {
+        store_chunk<STREAM_STORES>(to, item_at<Chunk>(from));
+      });
     }
-    if (!trim.head) copy_items<Item>(run.global, run.shared, 0, first, member, group);
-    if (!trim.tail) copy_items<Item>(run.global, run.shared, end, runs.bytes, member, group);
+  });
+  if (!trim.ragged || (trim.head && trim.tail)) return;
+  runs.for_each(locate, [&](Run run, int member, int group) {
+    Body body(run.global, runs.bytes);
+    if (!trim.head) copy_items<Item>(run.global, run.shared, 0, body.first, member, group);
+    if (!trim.tail) copy_items<Item>(run.global, run.shared, body.end, runs.bytes, member, group);
   });
 }
 

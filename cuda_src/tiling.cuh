@@ -33,7 +33,7 @@ struct Stage {
   Count start, pitch[LEVELS];  // in shared memory
   Count run_level, run_pitch;  // LEVELS for a single run
   i64 run_stride;
-  Count group_shift, shifted, prefetches;
+  Count group_shift, shifted, prefetches, ragged;
 };
 
 struct Tiling {
@@ -127,8 +127,10 @@ struct Tile {
         int start = tiling.stages[ARRAY].start + phase(origin<ARRAY>(), PERIOD);
         bases[ARRAY] = pinned_shared(shared_memory() + start);
         if constexpr (ARRAY != OUT) {
-          with_runs<ARRAY>(
-              [&](Runs runs, auto locate) { load_runs<true>(runs, call.bounds<ARRAY>(), locate); });
+          with_runs<ARRAY>([&](Runs runs, auto locate) {
+            load_runs<true, STREAM_LOADS && (ARRAY == X || ARRAY == Y)>(runs, call.bounds<ARRAY>(),
+                                                                        locate);
+          });
         }
       }
     });
@@ -146,7 +148,8 @@ struct Tile {
   DEVICE Trim trim() const {
     const Cut& cut = tiling.cuts[COLUMN];
     bool overlaps = !ROWS && tiling.stages[ARRAY].run_level == ITEM && cut.step < cut.size;
-    return {overlaps && numbers[COLUMN] > 0, overlaps && !is_last(COLUMN)};
+    return {overlaps && numbers[COLUMN] > 0, overlaps && !is_last(COLUMN),
+            bool(tiling.stages[ARRAY].ragged)};
   }
 
   // Stores an array's tile, if it is staged, once every thread has written its share.

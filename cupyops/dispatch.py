@@ -83,8 +83,8 @@ def choose(problem: Problem, limits: Limits, forced: str | None = None) -> Choic
     row = row_for(*problem.key)
     if forced is not None and not forced.startswith(row.family):
         raise ValueError(f"kernel {forced} cannot serve an op of the {row.family} family")
-    declined = {}
-    for kernel in row.kernels if forced is None else [forced]:
+    declined: dict[str, str] = {}
+    for kernel in row.kernels if forced is None else (forced,):
         try:
             return Choice(problem, kernel, PLANNERS[kernel](problem, limits), declined)
         except Declined as reason:

@@ -20,7 +20,7 @@ PARTIAL_COST = 110  # for each target run that ends inside sectors
 OVERLAP_COST = 0.4  # for each byte that two tiles share
 GOOD_ENOUGH = 0.02
 SHORTEST_RUN = 24
-RUN_OVERHEAD = 32  # shared memory for each run: padding and its address
+RUN_OVERHEAD = 16  # shared memory for each run: padding and its address
 LONG_RUNS = (2048, 32768)  # beyond these, a window gains nothing from more axes
 
 
@@ -182,7 +182,9 @@ def _best_with(problem: Copy, chain: Chains, whole: list[int]) -> tuple[Box | No
             first = min(max(first, cells // extents[1]), cells)
         window = _window(groups[0], extents[0], first, units[shared], overlap * shared)
         source_run = window.size * source_unit
-        room = cells * source_run // (source_run + RUN_OVERHEAD // 2) // window.size
+        room = cells // window.size
+        if source_run < 4 * SECTOR or not aligned:
+            room = room * source_run // (source_run + RUN_OVERHEAD)
         second = _window(groups[1], extents[1], room, target_unit, overlap * (not shared))
         cut = window if shared else second
         if cut.size <= cut.overlap or source_run < SHORTEST_RUN:

@@ -28,7 +28,6 @@ MIN_THREADS, MAX_THREADS = 192, 320
 ORDER = 0
 MIN_BLOCKS = 5
 BATCH = 8
-PERIOD = 16
 
 
 class Side(NamedTuple):
@@ -73,7 +72,7 @@ def _side(problem: Copy, box: copy_box.Box, dimensions: list[tuple[int, int]], s
 
 def _target_pitch(target: Side, itemsize: int) -> int:
     """An odd multiple of what a warp writes to one run, so that runs start on different banks."""
-    width = CHUNK if target.number <= 8 or itemsize >= 4 else 4 * itemsize
+    width = CHUNK if target.number <= 8 or itemsize >= 4 or target.grain >= CHUNK else 4 * itemsize
     return (ceil_div(target.length, width) | 1) * width
 
 
@@ -91,7 +90,7 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
     order = box.in_run[X] + box.whole + box.windows[1].axes
     parts.sort(key=lambda part: order.index(part[1]))
     source, target = _side(problem, box, parts, X), _side(problem, box, parts, OUT)
-    source_pitch = (ceil_div(source.length + max(0, PERIOD - source.grain), PERIOD) | 1) * PERIOD
+    source_pitch = (ceil_div(source.length + max(0, CHUNK - source.grain), CHUNK) | 1) * CHUNK
     target_pitch = _target_pitch(target, itemsize)
 
     dimensions, items = [], 1
@@ -157,6 +156,7 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         overlapping,
         shifted,
         prefetches,
+        target.grain < CHUNK,
     )
     for side, moved, memory in (
         (source, source.length, (0, source_start, source_pitch)),
@@ -187,7 +187,6 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         "UNIT_RANK": len(unit_axes),
         "AXES": capacity,
         "GAPS": gaps,
-        "PERIOD": PERIOD,
         "WHOLE_LINES": source.length >= 512 or len(chain.source) == len(axes),
         "AFFINE_VARIES": any(walk_strides[2:]),
         "Index": index_type(max(box.windows[0].extent, box.windows[1].extent)),

@@ -88,7 +88,7 @@ def _candidates(dimensions: list[Dimension], items: int) -> Iterator[Walk]:
 
 
 def choose(dimensions: list[Dimension], items: int, sizes: tuple[int, int]) -> Walk:
-    costs = []
+    costs: list[tuple[float, int, Walk]] = []
     for walk in _candidates(dimensions, items):
         cost = (
             BANK_COST * _bank_turns(walk.units, sizes) + WALK_COST * walk.spread / walk.along.size

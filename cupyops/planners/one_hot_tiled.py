@@ -35,7 +35,9 @@ def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
         width = max(width, inner)
     overlap = 0 if columns_fill_sectors(out, OUT, levels) else sector_items(out)
     columns = cut(inner, width, sector_items(out), overlap)
-    items = cut(classes, TILE_BYTES // (columns.size * size), 1 if inner > 1 else sector_items(out))
+    items = cut(
+        classes, TILE_BYTES * 5 // 4 // (columns.size * size), 1 if inner > 1 else sector_items(out)
+    )
     dense = inner == 1 or problem.classes.strides[OUT] == columns.size * size
     fitting = TILE_BYTES // (columns.size * line_bytes) if dense else 1
     slabs = cut(count(levels.slabs), max(fitting, 1), 32 if fitting > 128 else 1)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
+from math import prod
 
 from ..layout import Axis, count, dense_strides, whole_array
 from ..limits import Limits
@@ -36,18 +37,21 @@ from .tiling import (
 
 # Measured on an H100.
 TILE_BYTES = 32 * 1024  # of a tile whose size is free
+CLUSTERED_ROW_BYTES = 74 * 1024
 MOST_ROUNDS = 16
-CROWDED = 3.3  # if fewer blocks fit on a multiprocessor, they get more threads
-ROW_BYTES = 74 * 1024  # a longer row goes to a cluster
+CROWDED = 3.05  # if fewer blocks fit on a multiprocessor, they get more threads
+ROW_BYTES = 110 * 1024  # a longer row goes to a cluster
 # What it costs to have only this many blocks on a multiprocessor, and to use a cluster.
-RESIDENT_COSTS = {6: 0.0, 4: 0.01, 3: 0.03, 2: 0.10}
-CLUSTER_COST = 0.01
+RESIDENT_COSTS = {6: 0.0, 4: 0.005, 3: 0.015, 2: 0.06, 1: 0.35}
+CLUSTER_COST = 0.03
+EXCHANGE_COST = 6  # in bytes of each column, for each block of a cluster
+BUSY_THREADS = 1400  # on a multiprocessor
 RUN_COST, PARTIAL_COST, OVERLAP_COST = 8, 110, 0.5  # in bytes, as in copy_box.py
 SPLIT_COST = 0.55
 WAVES = 8  # of blocks, if there are too many for a single one
 SINGLE_WAVES = 1
 FORCE = None
-ROW_LANES = 256
+SHORT_ROW_BYTES = 36 * 1024
 STREAM_BYTES = 32 * 1024
 SPREAD_BYTES = 8 * 1024  # the least that a block takes of a row when there are few rows
 STREAM_WIDTH = 64
@@ -92,10 +96,10 @@ def _share_of_line(length: int, cluster: int, multiple: int) -> Cut:
 
 
 def _refuse_tiny_tiles(design: Design, problem: Reduction) -> None:
-    columns, items, slabs = design.cuts
-    if design.levels.batch and columns.size * items.size * slabs.size * item_bytes(problem) < 1024:
-        if count(design.levels.batch) > 1024:
-            raise Declined("the input is made of too many small pieces")
+    tile_bytes = prod([each.size for each in design.cuts]) * item_bytes(problem)
+    tiles = prod([each.tiles for each in design.cuts]) * count(design.levels.batch)
+    if tile_bytes < 1024 and tiles > 1024:
+        raise Declined("the input is made of too many small pieces")
 
 
 @_with_total
@@ -107,27 +111,22 @@ def rows(problem: Reduction, limits: Limits) -> list[Launch]:
     # With few rows, latency counts: spread them over more blocks.
     idle = limits.multiprocessors // lines
     blocks = max(ceil_div(row_bytes, ROW_BYTES), min(idle + 1, row_bytes // SPREAD_BYTES))
+    if blocks > 1:
+        blocks = max(blocks, ceil_div(row_bytes, CLUSTERED_ROW_BYTES))
     cluster = min(ceil_power_of_two(blocks), limits.largest_cluster)
     shares_operand = levels.slabs and item_bytes(problem, levels.slabs[0]) < item_bytes(problem)
-    long = blocks > 1 or (shares_operand and row_bytes > 2 * SPREAD_BYTES)
+    long = row_bytes > 2 * STREAM_BYTES or (shares_operand and row_bytes > 2 * SPREAD_BYTES)
     if long and not idle and "OUT" not in problem.roles:
         raise Declined("rows that are only read need not stay on chip")
     items = _share_of_line(length, cluster, WARP)
     crowded = CROWDED * row_bytes > cluster * limits.shared_per_multiprocessor
     lanes = ceil_power_of_two(ceil_div(length, most_resident(problem)))
-    lanes = min(
-        lanes,
-        2 * THREADS
-        if crowded or (idle and cluster > 1)
-        else THREADS
-        if lanes <= THREADS
-        else ROW_LANES,
-    )
     if length % 16 == 0 and problem.arrays[X].dtype.itemsize == 2:
         lanes = max(lanes, 2)  # single lanes would meet four to a bank
     teams, rounds = max(1, THREADS // lanes), 1
-    if cluster > 1 or length > THREADS * most_resident(problem):
-        lanes, teams = max(lanes, ROW_LANES), 1
+    if cluster > 1 or lanes > THREADS:
+        lanes, teams = THREADS // 2 if row_bytes < SHORT_ROW_BYTES else THREADS, 1
+        lanes *= 2 if crowded or (idle and cluster > 1) else 1
     elif levels.slabs:
         round_bytes = teams * length * item_bytes(problem, levels.slabs[0])
         rounds = max(
@@ -152,7 +151,8 @@ def _is_dense_slab(levels: Levels) -> bool:
 
 def _column_design(levels: Levels, columns: Cut, items: Cut, slabs: int, threads: int) -> Design:
     slab_cut = cut(count(levels.slabs), slabs)
-    lanes = max(1, min(threads // (columns.size * slab_cut.size), ceil_div(items.size, 16)))
+    lines = columns.size * slab_cut.size
+    lanes = max(1, min(round(threads / lines), 2 * THREADS // lines, ceil_div(items.size, 16)))
     return Design(levels, [columns, items, slab_cut], lanes, True)
 
 
@@ -179,26 +179,33 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
     for cluster in 1, 2, 4, 8:
         if FORCE and cluster != FORCE[0]:
             continue
-        if cluster > limits.largest_cluster or best[0] < 0.02 + CLUSTER_COST * cluster.bit_length():
+        if cluster > limits.largest_cluster or best[0] < 0.02 + CLUSTER_COST:
             break
         height = ceil_div(length, cluster)
         for resident, cost in RESIDENT_COSTS.items():
-            threads = THREADS if resident > 3 else 2 * THREADS
+            threads = min(BUSY_THREADS // resident, 2 * THREADS)
             if FORCE:
                 if resident != FORCE[1]:
                     continue
                 threads, cost = FORCE[2], -9
             room = limits.shared_per_multiprocessor // resident - 1536
-            room -= threads * state_bytes(problem) * min(cluster, 2)
-            cost += CLUSTER_COST * (cluster.bit_length() - 1)
-            if dense and height * inner * size <= room and (cluster == 1 or inner <= threads):
+            room -= (
+                2
+                * THREADS
+                * state_bytes(problem)
+                * min(cluster, 2)
+                * (height > most_resident(problem) or cluster > 1)
+            )
+            if cluster > 1:
+                cost += CLUSTER_COST + EXCHANGE_COST * cluster / (height * itemsize)
+            if dense and height * inner * size <= room and (cluster == 1 or inner <= 2 * THREADS):
                 across = cut(inner, inner)
             else:
                 width = (room // height - padding) // size
                 if cluster > 1 or height > most_resident(problem):
-                    width = min(width, threads)
-                elif width > threads:
-                    width = min(width // threads, MOST_ROUNDS) * threads
+                    width = min(width, 2 * THREADS)
+                elif width > THREADS:
+                    width = min(width // THREADS, MOST_ROUNDS) * THREADS
                 width = (width - overlap) // multiple * multiple + overlap
                 if width <= overlap:
                     continue
@@ -246,7 +253,9 @@ def split(problem: Reduction, limits: Limits) -> list[Launch]:
     def design(phase_problem: Reduction) -> Design:
         levels = _levels(phase_problem, MemoryFormat.ROWS, MemoryFormat.COLUMNS)
         overlap = _overlap(phase_problem, levels) if levels.columns and not problem.in_place else 0
-        return _streaming_design(phase_problem, levels, overlap)
+        streaming = _streaming_design(phase_problem, levels, overlap)
+        _refuse_tiny_tiles(streaming, phase_problem)
+        return streaming
 
     return _in_parts(problem, limits, design)
 

@@ -22,18 +22,18 @@ REGISTERS = 28
 RESIDENT_BYTES = 128
 RESIDENT_SIZES = (2, 3, 4, 8, 12, 16, 24, 32)
 
-# The size of each policy's State, in numbers of the working type.
-STATE_NUMBERS = {
-    "Softmax": 2,
-    "LogSoftmax": 3,
-    "LogSumExp": 2,
-    "SoftmaxArgmax": 6,
-    "SoftmaxBackward": 1,
-    "LogSoftmaxBackward": 1,
-    "CrossEntropy": 5,
-    "LabelWeights": 1,
-    "Total": 1,
-    "FirstInvalid": 4,
+# The size of each policy's State in float32 and in float64.
+STATE_BYTES = {
+    "Softmax": (8, 16),
+    "LogSoftmax": (12, 24),
+    "LogSumExp": (8, 16),
+    "SoftmaxArgmax": (24, 32),
+    "SoftmaxBackward": (4, 8),
+    "LogSoftmaxBackward": (4, 8),
+    "CrossEntropy": (20, 40),
+    "LabelWeights": (4, 8),
+    "Total": (4, 8),
+    "FirstInvalid": (16, 16),
 }
 
 
@@ -47,7 +47,7 @@ class Design(NamedTuple):
 
 
 def state_bytes(problem: Reduction) -> int:
-    return STATE_NUMBERS[problem.policy] * problem.real.itemsize
+    return STATE_BYTES[problem.policy][problem.real.itemsize == 8]
 
 
 def stageable(problem: Reduction) -> list[int]:
@@ -120,7 +120,7 @@ def _registers(problem: Reduction, resident: int) -> int:
 
 
 def _packs(problem: Reduction, tiles: Tiling) -> bool:
-    """Whether threads can take 16-bit items a chunk at a time: X must be all that they step through."""
+    """Whether threads can take 16-bit items a chunk at a time: X must be all they read."""
     settings, roles = tiles.settings, problem.roles
     steady = settings["SAME_ALONG_LINE"] | 1 << X | settings["OUT_REPLACES_X"] << OUT
     return (

@@ -15,8 +15,6 @@ DIRECT, ONE_RUN = 0, 3  # placements; between them, the level that has a run for
 
 LONG_LEVEL = 2**16  # items
 PERIOD = 128
-PITCH_PERIOD = 16
-PREFETCH = True
 
 
 class Levels(NamedTuple):
@@ -93,8 +91,8 @@ def _stage(
         if linear_prefix(axes, position) < len(axes):
             return Stage()
         stride = axes[0].strides[position]
-        # Loading a small gap between slabs costs less than a run for each.
-        slack = min(span // 2, SECTOR) if level == SLAB else 0
+        # Loading a small gap costs less than starting a new run, if no other tile needs its bytes.
+        slack = min(span, SECTOR) if level != COLUMN and cuts[COLUMN].tiles == 1 else 0
         joins = stride == span if writes else abs(stride) <= span + slack
         if size == 1:
             aligning.append(stride)
@@ -108,7 +106,7 @@ def _stage(
             below += (size - 1) * max(-stride, 0)
             if tiles > 1:
                 aligning += step * stride, size * stride, extent * stride
-        elif placement != ONE_RUN or span < CHUNK // 2 or level == COLUMN:
+        elif placement != ONE_RUN or span < CHUNK or level == COLUMN:
             return Stage()
         else:
             placement, run_stride, runs = level, stride, size
@@ -118,7 +116,7 @@ def _stage(
     if placement != ONE_RUN:
         # The chunks that cover neighbouring runs must not meet.
         least = span + (CHUNK - 1 if grain < CHUNK or padded else 0)
-        pitches[placement] = least + (run_stride - least) % PITCH_PERIOD
+        pitches[placement] = least + (run_stride - least) % CHUNK
         above += (runs - 1) * pitches[placement]
     return Stage(placement, tuple(pitches), below, above, run_stride, runs, span, grain)
 
@@ -184,7 +182,7 @@ def tiling(
         run_pitch = stage.pitches[stage.placement % ONE_RUN]
         geometry += start, *stage.pitches, stage.placement, run_pitch, stage.run_stride
         geometry += group_shift(stage.runs, stage.length, threads), shifted
-        geometry.append(PREFETCH and stage.grain < SECTOR and stage.runs > 1)
+        geometry += stage.grain < SECTOR and stage.runs > 1, stage.grain < CHUNK
         starts.append(end)
 
     scalars = same = dense = 0

@@ -86,7 +86,9 @@ inline char* pinned_shared(char* address) {
   return shared_memory() + pinned(address - shared_memory());
 }
 inline char* opaque_shared(char* address) { return address; }
-template <bool WHOLE_LINE>
+template <bool LAST_USE, class Chunk>
+inline void store_chunk(char* global, Chunk value) { *reinterpret_cast<Chunk*>(global) = value; }
+template <bool WHOLE_LINE, bool LAST_USE>
 inline void copy_async(char* shared, const char* global) {
   copy_async(shared, global);
 }
