@@ -19,6 +19,13 @@ def run(
     options: tuple[Any, ...],
     on_gpu: list[bool],
 ) -> Any:
+    given = dict(zip(operation.operands, operands, strict=True))
+    for role, operand in given.items():
+        if isinstance(operand, jax.core.Tracer):
+            raise TypeError(
+                f"{operation.name}: {role} is being traced, so it has no memory to read; "
+                "make the call outside jit, grad and vmap"
+            )
     if on_gpu[0]:
         from . import runtime
 
@@ -30,7 +37,7 @@ def run(
         def convert(array: Any) -> Any:
             return jax.device_put(np.asarray(array), operands[0].sharding)
 
-    if operation.outputs and operands[-1] is not None:
+    if any(given[role] is not None for role in operation.outputs):
         return result
     results = result if isinstance(result, tuple) else (result,)
     for array in results:

@@ -12,12 +12,18 @@ import torch
 from . import host
 from .layout import SECTOR
 from .operation import Operation
-from .ops.arguments import as_dtype
+
+_NOT_IN_NUMPY = ("bfloat16", "float8")  # ml_dtypes has them, under PyTorch's names
 
 
 @cache
 def _numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
-    return as_dtype(str(dtype).removeprefix("torch."))
+    name = str(dtype).removeprefix("torch.")
+    if name.startswith(_NOT_IN_NUMPY):
+        import ml_dtypes
+
+        return np.dtype(getattr(ml_dtypes, name))
+    return np.dtype(name)
 
 
 @cache
@@ -66,22 +72,36 @@ def _backend() -> Any:
 
 
 def _to_numpy(tensor: torch.Tensor) -> Any:
-    if tensor.dtype == torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(_numpy_dtype(tensor.dtype))
+    dtype = _numpy_dtype(tensor.dtype)
+    if dtype.name.startswith(_NOT_IN_NUMPY):
+        return tensor.view(_torch_dtype(np.dtype(f"i{dtype.itemsize}"))).numpy().view(dtype)
     return tensor.numpy()
 
 
 def _from_numpy(array: Any) -> torch.Tensor:
     array = np.asarray(array)
-    if array.dtype.name == "bfloat16":
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    if array.dtype.name.startswith(_NOT_IN_NUMPY):
+        return torch.from_numpy(array.view(f"i{array.itemsize}")).view(_torch_dtype(array.dtype))
     return torch.from_numpy(array)
+
+
+def _adopted(operation: Operation, role: str, array: Any) -> torch.Tensor:
+    """Another library's GPU array as a tensor."""
+    from .runtime import adopt
+
+    view = adopt(array)
+    if any(stride < 0 for stride in view.strides):
+        raise ValueError(
+            f"{operation.name}: {role} has strides {view.strides}, but PyTorch takes no negative "
+            "ones; copy it with ascontiguousarray"
+        )
+    return torch.from_dlpack(view)
 
 
 def _plain(operation: Operation, role: str, operand: Any, on_gpu: bool) -> Any:
     """A plain CUDA tensor, or a host operand that NumPy understands."""
     if not isinstance(operand, torch.Tensor):
-        return torch.from_dlpack(operand) if on_gpu else operand
+        return _adopted(operation, role, operand) if on_gpu else operand
     if operand.layout != torch.strided or operand.is_conj() or operand.is_neg():
         raise ValueError(
             f"{operation.name}: {role} is sparse or a lazy view; call to_dense(), "
@@ -105,12 +125,17 @@ def run(
     ]
     if on_gpu[0]:
         result = call(operation, tuple(plain), options, _backend())
-    elif (result := host.call(operation, plain, options)) is not None:
-        result = (
-            tuple(map(_from_numpy, result)) if isinstance(result, tuple) else _from_numpy(result)
-        )
+    else:
+        result = host.call(operation, plain, options)
+    writes = False
     for role, operand in zip(operation.operands, operands, strict=True):
-        if role in operation.outputs and isinstance(operand, torch.Tensor):
-            # Autograd must notice if a tensor that it saved has been overwritten.
-            torch.autograd.graph.increment_version(operand)
-    return result
+        if role in operation.outputs and operand is not None:
+            writes = True
+            if isinstance(operand, torch.Tensor):
+                # Autograd must notice if a tensor that it saved has been overwritten.
+                torch.autograd.graph.increment_version(operand)
+    if on_gpu[0] or writes:
+        return result
+    if result is plain[0]:
+        return operands[0]
+    return tuple(map(_from_numpy, result)) if isinstance(result, tuple) else _from_numpy(result)
