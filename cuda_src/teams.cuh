@@ -48,8 +48,13 @@ DEVICE State merge_each(int first, int end, int step, At at) {
   return total;
 }
 
-// With a cluster, the next two leave it to the block to call cluster_wait before it ends, as its
-// neighbours read its shared memory.
+// Tells the neighbours that this block has read their shared memory; it must call cluster_wait
+// before it ends, as they read its own. Arriving does not wait for loads in flight, so what was
+// read must have been stored again by now: the barrier waits for that.
+DEVICE void leave_cluster() {
+  __syncthreads();
+  cluster_arrive();
+}
 
 // For SIZE neighbouring threads. Needs a slot for each warp of each round, and one more.
 template <int SIZE, int BLOCKS, class State>
@@ -66,9 +71,13 @@ DEVICE void merge_row(State& state, u32 unit, State* slots) {
     if (unit == 0) slots[0] = state;
     cluster_arrive();
     cluster_wait();
-    state = *in_cluster_block(slots, unit % BLOCKS);
-    merge_in_warp<BLOCKS>(state);
-    cluster_arrive();
+    if (unit < WARP) {
+      state = *in_cluster_block(slots, unit % BLOCKS);
+      merge_in_warp<BLOCKS>(state);
+      if (unit == 0) slots[1] = state;
+    }
+    leave_cluster();
+    state = slots[1];
   }
 }
 
@@ -96,8 +105,7 @@ DEVICE void merge_column(State& state, int lane, int size, int width, bool activ
       *merged = merge_each<State>(0, BLOCKS, 1,
                                   [&](int block) { return in_cluster_block(slot(0), block); });
     }
-    cluster_arrive();
-    __syncthreads();
+    leave_cluster();
   }
   if (active) state = *merged;
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 CACHED_PLANS = 2048
 
 _dumps = pickle.dumps
-_backends: dict[type, Backend] = {}  # by the array type that needs no conversion
-_NUMBER = ((),)
+_entries: dict[type, Callable[..., Any]] = {}  # CuPy's array type, once it has been seen
+NUMBER = ((),)  # the layout of one
 
 
 @lru_cache(CACHED_PLANS)
@@ -37,16 +38,21 @@ def program_for(operation: Operation, options: bytes, *layouts: Layout) -> Progr
         raise in_context(error, operation, layouts) from None
 
 
-def call(
-    operation: Operation,
-    operands: tuple[Any, ...],
-    options: tuple[Any, ...],
-    backend: Backend | None = None,
+def call(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
+    return _entries.get(type(operands[0]), _route)(operation, operands, options)
+
+
+def _route(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
+    if not _entries and interop.library_of(operands[0]) == "cupy":
+        from . import runtime, shortcut
+
+        _entries[runtime.ndarray] = shortcut.call
+    return interop.route(call_on, operation, operands, options)
+
+
+def call_on(
+    backend: Backend, operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ...]
 ) -> Any:
-    if backend is None:
-        backend = _backends.get(type(operands[0]))
-        if backend is None:
-            return interop.route(call, _backends, operation, operands, options)
     array_type = backend.array_type
     layouts: list[Layout] = []
     values = []
@@ -58,11 +64,11 @@ def call(
         if kind is array_type:
             operand, layout = backend.inspect(operand)
         elif kind is int or kind is float:
-            layout = _NUMBER
+            layout = NUMBER
         elif interop.is_on_host(operand):
             layout = (interop.host_shape(operation, operand),)
         else:
-            return interop.route(call, _backends, operation, operands, options)
+            return interop.route(call_on, operation, operands, options)
         layouts.append(layout)
         values.append(operand)
 
@@ -71,8 +77,6 @@ def call(
     except (pickle.PicklingError, TypeError, AttributeError):
         raise interop.unusable_options(operation, options) from None
     program = program_for(operation, key, *layouts)
-    if backend.is_cupy and (shortcut := program.shortcut):
-        return shortcut(values)
     results = program.run(backend, values)
     if len(results) == 1:
         return results[0]

@@ -73,7 +73,6 @@ def load_runtime(name: str) -> ModuleType:
 
 def route(
     call: Callable[..., Any],
-    backends: dict[type, Any],
     operation: Operation,
     operands: tuple[Any, ...],
     options: tuple[Any, ...],
@@ -112,7 +111,6 @@ def route(
 
         result = jax_arrays.run(call, operation, operands, options, on_gpu)
     elif on_gpu[0]:
-        backends[runtime.Backend.array_type] = runtime.backend()
         result = runtime.call_adopted(call, operation, operands, options, on_gpu)
     else:
         result = host.call(operation, operands, options)

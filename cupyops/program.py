@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -158,14 +158,6 @@ class Program:
             except IndexError as error:
                 raise in_context(error, self.request.operation, self.request.layouts) from None
         return backend.execute(program, values)
-
-    @cached_property
-    def shortcut(self) -> Callable[[list[Any]], Any] | None:
-        """A quicker `run` on CuPy arrays, if the program is one launch into one new array."""
-        from . import runtime
-
-        simple = len(self.launches) == len(self.allocations) == 1
-        return runtime.shortcut(self) if simple and not (self.scratch_bytes or self.guard) else None
 
 
 def _allocation(result: Array) -> tuple[Any, ...]:

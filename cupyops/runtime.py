@@ -25,17 +25,17 @@ Step = tuple[int, int, int, int, Any, bytes]  # function, blocks, threads, share
 ARGUMENTS_START = 16
 ARGUMENT_BYTES = 4096  # CUDA's limit for one launch
 
-_ndarray = cupy.ndarray
-_get_device = cupy.cuda.runtime.getDevice
-_current_stream = cupy.cuda.get_current_stream
-_launch_kernel = cupy.cuda.driver.launchKernel
+ndarray = cupy.ndarray
+get_device = cupy.cuda.runtime.getDevice
+current_stream = cupy.cuda.get_current_stream
+launch_kernel = cupy.cuda.driver.launchKernel
 _keeper = ThreadPoolExecutor(1, "cupyops")  # starts its thread when first used
 
 
 def current_device() -> int | None:
     """None on a machine without a usable GPU."""
     try:
-        return int(_get_device()) if cupy.cuda.runtime.getDeviceCount() else None
+        return int(get_device()) if cupy.cuda.runtime.getDeviceCount() else None
     except cupy.cuda.runtime.CUDARuntimeError:
         return None
 
@@ -89,14 +89,13 @@ class _Arguments(threading.local):
         struct.pack_into("P", buffer, 0, address + ARGUMENTS_START)
         self.packed = buffer, address
         # The driver's launch needs a current context, which a new thread may not have yet.
-        cupy.cuda.runtime.setDevice(_get_device())
+        cupy.cuda.runtime.setDevice(get_device())
 
 
 class Backend:
     """Runs programs on CuPy arrays. A subclass serves another library's arrays."""
 
-    array_type: type = _ndarray
-    is_cupy = True
+    array_type: type = ndarray
 
     def __init__(self) -> None:
         self.arguments = _Arguments()
@@ -108,15 +107,15 @@ class Backend:
         return address, (array.shape, array.strides, array.dtype, address % SECTOR, data.device_id)
 
     def allocate(self, allocation: tuple[Any, ...], device: int) -> tuple[Any, int]:
-        array = _ndarray(*allocation)
+        array = ndarray(*allocation)
         return array, array.data.ptr
 
     def stream(self, device: int) -> int:
-        return _current_stream().ptr  # type: ignore[no-any-return]
+        return current_stream().ptr  # type: ignore[no-any-return]
 
     def scratch(self, size: int, device: int) -> tuple[Any, int]:
         """Memory for work on the current stream: what owns it, and its address."""
-        stream = _current_stream()
+        stream = current_stream()
         if stream.is_capturing():
             # The pool would hand the memory out again while the graph still writes to it.
             memory = _GraphMemory(size, stream.ptr)
@@ -126,7 +125,7 @@ class Backend:
 
     def execute(self, program: Program, values: list[Any]) -> list[Any]:
         device = program.device
-        if device != _get_device():
+        if device != get_device():
             with cupy.cuda.Device(device):
                 return self.execute(program, values)
         steps = program.steps
@@ -142,30 +141,8 @@ class Backend:
         buffer, parameters = self.arguments.packed
         for function, blocks, threads, shared, pack, constants in steps:
             pack(buffer, ARGUMENTS_START, *values, constants)
-            _launch_kernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, parameters, 0)
+            launch_kernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, parameters, 0)
         return results
-
-
-def shortcut(program: Program) -> Callable[[list[Any]], Any]:
-    """`Backend.execute` for one launch into one new array, with 2 us less of Python."""
-    ((function, blocks, threads, shared, pack, constants),) = program.steps
-    (allocation,), device, arguments = program.allocations, program.device, backend().arguments
-    encode = program.encode if program.encoders else None
-
-    def run(values: list[Any]) -> Any:
-        if _get_device() != device:
-            with cupy.cuda.Device(device):
-                return run(values)
-        if encode:
-            encode(values)
-        result = _ndarray(*allocation)
-        buffer, parameters = arguments.packed
-        pack(buffer, ARGUMENTS_START, *values, result.data.ptr, constants)
-        stream = _current_stream().ptr
-        _launch_kernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, parameters, 0)
-        return result
-
-    return run
 
 
 class _GraphMemory:
@@ -187,8 +164,8 @@ def backend() -> Backend:
 
 def adopt(array: Any) -> Any:
     """A plain CuPy view of any GPU array, ordered after its producer's work."""
-    if isinstance(array, _ndarray):
-        return array if type(array) is _ndarray else array.view(type=_ndarray)
+    if isinstance(array, ndarray):
+        return array if type(array) is ndarray else array.view(type=ndarray)
     return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
 
 
@@ -201,11 +178,11 @@ def call_adopted(
 ) -> Any:
     """Calls an op on CuPy views of the operands that are on a GPU."""
     views = [adopt(a) if gpu else a for a, gpu in zip(operands, on_gpu, strict=True)]
-    result = call(operation, tuple(views), options, backend())
-    if any(gpu and not isinstance(a, _ndarray) for a, gpu in zip(operands, on_gpu, strict=True)):
+    result = call(backend(), operation, tuple(views), options)
+    if any(gpu and not isinstance(a, ndarray) for a, gpu in zip(operands, on_gpu, strict=True)):
         # Another library does not know that our stream still uses its memory, and could reuse it.
         with views[0].device:
-            stream = _current_stream()
+            stream = current_stream()
             if not stream.is_capturing():
                 done = stream.record(cupy.cuda.Event(block=True, disable_timing=True))
                 _keeper.submit(_keep_until, done, views)

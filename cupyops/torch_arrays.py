@@ -39,7 +39,6 @@ def _backend() -> Any:
         """Reads a tensor's address and strides itself: DLPack would add 18 us for each tensor."""
 
         array_type = torch.Tensor
-        is_cupy = False
 
         def inspect(self, array: Any) -> tuple[int, tuple[Any, ...]]:
             dtype, address = _numpy_dtype(array.dtype), array.data_ptr()
@@ -124,7 +123,7 @@ def run(
         for role, operand, gpu in zip(operation.operands, operands, on_gpu, strict=True)
     ]
     if on_gpu[0]:
-        result = call(operation, tuple(plain), options, _backend())
+        result = call(_backend(), operation, tuple(plain), options)
     else:
         result = host.call(operation, plain, options)
     writes = False

@@ -24,9 +24,13 @@ def choose_back_end():
 @contextlib.contextmanager
 def planning_for(limits):
     """Plan for a lesser GPU than the one that runs the kernels."""
-    from cupyops import runtime
+    from cupyops import runtime, shortcut
 
     true_limits, load_kernel = runtime.limits, runtime.load_kernel
+
+    def forget_plans():
+        program_for.cache_clear()
+        shortcut.launch_for.cache_clear()
 
     def load_with_true_limits(*arguments):
         # A kernel stays loaded, with its allowance of shared memory, for later plans too.
@@ -34,11 +38,11 @@ def planning_for(limits):
             return load_kernel(*arguments)
 
     with mock.patch.multiple(runtime, limits=lambda _: limits, load_kernel=load_with_true_limits):
-        program_for.cache_clear()
+        forget_plans()
         try:
             yield
         finally:
-            program_for.cache_clear()
+            forget_plans()
 
 
 def old_gpu():

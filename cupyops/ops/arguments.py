@@ -49,6 +49,8 @@ def choice(name: str, value: Any, choices: Mapping[str, T]) -> T:
 
 
 def as_dtype(value: Any) -> np.dtype[Any]:
+    if type(value).__module__ == "torch":
+        value = str(value).removeprefix("torch.")
     if isinstance(value, str) and value.lower() == "bfloat16":
         import ml_dtypes  # NumPy knows the name only once this is imported
 

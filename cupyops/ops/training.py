@@ -118,7 +118,7 @@ def _loss_problems(
     if labels.size:
         total = None if mode == "none" else loss
         cast["RESULT"] = None if total else loss.expand([along])
-        details = {"numbered": True, "classes": classes, "total": total}
+        details: dict[str, Any] = {"numbered": True, "classes": classes, "total": total}
         todo.append(reduction("CrossEntropy", real, cast, [along], **details))
     elif mode != "none":
         nothing = {"X": labels, "DIVISOR": cast.get("DIVISOR"), "RESULT": loss}

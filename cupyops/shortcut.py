@@ -1,0 +1,67 @@
+"""The commonest call, with as little Python as will do: one CuPy array in, one launch, one out.
+
+It runs the programs of call.py, and hands everything else back to it.
+"""
+
+from __future__ import annotations
+
+import pickle
+import struct
+from functools import lru_cache
+from typing import Any
+
+from . import runtime
+from .call import CACHED_PLANS, NUMBER, call_on, program_for
+from .layout import SECTOR
+from .operation import Operation
+from .runtime import ARGUMENTS_START, current_stream, get_device, launch_kernel, ndarray
+
+_backend = runtime.backend()
+_arguments = _backend.arguments
+_dumps = pickle.dumps
+
+
+@lru_cache(CACHED_PLANS)
+def launch_for(operation: Operation, options: bytes, others: tuple[Any, ...], *layout: Any) -> Any:
+    """The only launch, with the integers among the other operands packed in; else None."""
+    layouts = [None if other is None else NUMBER for other in others]
+    program = program_for(operation, options, layout, *layouts)
+    if len(program.launches) != 1 or len(program.allocations) != 1:
+        return None
+    if program.scratch_bytes or program.guard:
+        return None
+    values = [0, *[other for other in others if other is not None], 0]
+    program.encode(values)
+    ((function, blocks, threads, shared, _, constants),) = program.steps
+    packed = struct.pack(f"={program.value_format}", *values) + constants
+    result_at = program.places[program.allocated[0].name][0]
+    between, after = packed[8:result_at], packed[result_at + 8 :]
+    pack = struct.Struct(f"=Q{len(between)}sQ{len(after)}s").pack_into
+    return program.allocations[0], pack, between, after, function, blocks, threads, shared
+
+
+def call(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
+    others = operands[1:]
+    for other in others:
+        if other is not None and type(other) is not int:
+            return call_on(_backend, operation, operands, options)
+    try:
+        key = _dumps(options)
+    except Exception:
+        return call_on(_backend, operation, operands, options)  # which names the cause
+    x = operands[0]
+    data = x.data
+    address, device = data.ptr, data.device_id
+    launch = launch_for(
+        operation, key, others, x.shape, x.strides, x.dtype, address % SECTOR, device
+    )
+    if launch is None or device != get_device():
+        return call_on(_backend, operation, operands, options)
+    allocation, pack, between, after, function, blocks, threads, shared = launch
+    result = ndarray(*allocation)
+    buffer, parameters = _arguments.packed
+    pack(buffer, ARGUMENTS_START, address, between, result.data.ptr, after)
+    launch_kernel(
+        function, blocks, 1, 1, threads, 1, 1, shared, current_stream().ptr, parameters, 0
+    )
+    return result
