@@ -118,7 +118,7 @@ class Array(NamedTuple):
             return None
         if self.is_dense(axes):
             return axes
-        return sorted(axes[::-1], key=lambda axis: abs(self.strides[axis]))
+        return sorted(axes, key=lambda axis: (abs(self.strides[axis]), -axis))
 
     def may_overlap_itself(self) -> bool:
         span = self.dtype.itemsize

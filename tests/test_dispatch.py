@@ -155,7 +155,7 @@ def test_the_catalogue_leaves_nothing_out():
     functions = {getattr(ops, name) for name in ops.reference.__all__}
     assert {case.op for case in CASES.values()} == functions
     assert {planned.main.kernel for planned in programs} == set(dispatch.PLANNERS)
-    assert seen("POLICY") >= {(policy,) for policy in softmax_launch.STATE_NUMBERS}
+    assert seen("POLICY") >= {(policy,) for policy in softmax_launch.STATE_BYTES}
     assert seen("PHASE") >= {(phase,) for phase in range(4)}
     for switch in "STREAMS", "GAPS", "AFFINE_VARIES":
         assert seen(switch) >= {(False,), (True,)}, switch

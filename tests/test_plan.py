@@ -183,7 +183,7 @@ def test_a_forced_kernel_is_the_one_that_runs():
     ops.softmax(x, 1)
     plan = configure(ops.softmax, x, 1, kernel="SOFTMAX_SPLIT")
     assert plan.kernel == "softmax_split"
-    with mock.patch.object(runtime, "_launch_kernel", wraps=runtime._launch_kernel) as launch:
+    with mock.patch.object(runtime, "launch_kernel", wraps=runtime.launch_kernel) as launch:
         assert_matches(ops.softmax, plan.run(x).get(), SCORES, 1)
         assert launch.call_count == 3
         ops.softmax(x, 1)

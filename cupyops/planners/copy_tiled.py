@@ -182,7 +182,9 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
 
     settings = transform_settings(problem) | {
         "MAX_THREADS": MAX_THREADS,
-        "MIN_BLOCKS": min(MIN_BLOCKS, limits.threads_per_multiprocessor // MAX_THREADS),
+        "MIN_BLOCKS": min(
+            MIN_BLOCKS - (len(arrays) > 2), limits.threads_per_multiprocessor // MAX_THREADS
+        ),
         "BATCH": BATCH,
         "UNIT_RANK": len(unit_axes),
         "AXES": capacity,

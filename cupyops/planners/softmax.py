@@ -287,11 +287,11 @@ def _in_parts(
     steps = ceil_div(items.tiles, max(needed, min(wanted, allowed)))
     parts = ceil_div(items.tiles, steps)
     design = design._replace(cuts=[across, items._replace(tiles=parts), slabs], steps=steps)
+    if parts == 1 and "OUT" not in problem.roles:
+        return [reduce_launch(problem, limits, design._replace(levels=design_for(problem).levels))]
+
     states = whole_array("states", (lines * parts * state // problem.real.itemsize,), problem.real)
     stateful = stateful._replace(arrays=(*problem.arrays, states))
-    if parts == 1 and "OUT" not in problem.roles:
-        return [reduce_launch(hiding(stateful, "STATES"), limits, design)]
-
     summarize = hiding(stateful, "OUT", "SUMS")
     launches = [reduce_launch(summarize, limits, design, SUMMARIZE, lines * state)]
     unit = Axis(1, (0,) * len(stateful.arrays))

@@ -109,11 +109,12 @@ def _residency(problem: Reduction, design: Design) -> tuple[int, int]:
     return size, max(fewer, 1) + 1 if lanes == 1 and items.size > 1 else fewer
 
 
-def _registers(problem: Reduction, resident: int) -> int:
+def _registers(problem: Reduction, resident: int, rows: bool) -> int:
     """A budget that leaves no spills."""
     words = problem.real.itemsize // 4
     arrays = len([role for role in problem.roles if role])
-    needed = REGISTERS + words * max(resident, BATCH) + 20 * (words - 1) + 4 * (arrays - 2)
+    needed = REGISTERS + words * max(resident, BATCH) + 24 * (words - 1) + 4 * (arrays - 2)
+    needed += 0 if rows or resident < 24 else 8  # the addresses of a column's items
     if "WEIGHT" in problem.roles or problem.policy == "SoftmaxArgmax":
         needed += words * max(resident, BATCH) // (1 if "WEIGHT" in problem.roles else 4)
     return max(needed, 40)
@@ -170,7 +171,7 @@ def reduce_launch(
     resident, sure = _residency(problem, design) if phase == WHOLE else (0, 0)
     most_threads = THREADS if threads <= THREADS else 512
     room = min(
-        REGISTER_FILE // round_up(_registers(problem, resident), 8),
+        REGISTER_FILE // round_up(_registers(problem, resident, rows), 8),
         limits.threads_per_multiprocessor,
     )
     settings = tiles.settings | {
