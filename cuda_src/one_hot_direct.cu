@@ -18,6 +18,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     one_hot_direct(const __grid_constant__ Arguments<Geometry> arguments) {
   const auto& [call, geometry] = arguments;
   Index index = Index(blockIdx.x) * THREADS + threadIdx.x;
+  wait_for_turn();
   if (index >= geometry.count) return;
 
   i64 offsets[ARRAYS + 1] = {};

@@ -37,6 +37,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
   const auto& [call, geometry] = arguments;
   Tile tile(call, geometry.tiling, blockIdx.x, true);
   tile.load();
+  if (!is_staged<X>) wait_for_turn();
   prefetch_labels(call, geometry);
 
   Value on = item_at<Value>(call.address<ON>());

@@ -71,6 +71,20 @@ DEVICE void store_chunk(char* global, uint4 value) {
 
 DEVICE void prefetch(const char* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 
+// A kernel may be started while the one before it on the stream is ending (see packing.py). It
+// must call wait_for_turn before it reads or writes global memory.
+DEVICE void let_next_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+DEVICE void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // Planners ask for clusters only on GPUs that have them. Arriving publishes the block's shared
 // memory alone: the default also waits for all global traffic, which takes microseconds.
 DEVICE void cluster_arrive() {

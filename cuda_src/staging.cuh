@@ -65,6 +65,13 @@ DEVICE void for_each_chunk(Run run, int first, int end, int member, int group, V
 // and up to 15 bytes on either side of the shared one are overwritten.
 template <bool WHOLE_LINES, bool LAST_USE, class Locate>
 DEVICE void load_runs(Runs runs, Bounds bounds, Locate locate) {
+  if (EARLY == 3 && blockIdx.x < FIRST_WAVE) {
+    runs.for_each(locate, [&](Run run, int member, int group) {
+#pragma unroll 1
+      for (int at = member * SECTOR; at < runs.bytes; at += group * SECTOR) prefetch(run.global + at);
+    });
+  }
+  wait_for_turn();
   // Comparing the low bits alone is enough: the careful path is right for any run.
   u32 low = pinned(u32(reinterpret_cast<u64>(bounds.low)));
   u32 high = pinned(u32(reinterpret_cast<u64>(bounds.high)) - runs.bytes);

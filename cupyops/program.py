@@ -16,7 +16,8 @@ from .request import USER_ERRORS, Request, in_context
 from .source import VALUE_BYTES
 
 if TYPE_CHECKING:
-    from .runtime import Backend, Step
+    from .packing import Step
+    from .runtime import Backend
 
 APART, IN_PLACE, OVERLAPPING = range(3)
 SCRATCH_ALIGNMENT = 256

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import struct
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import cupy
 
-from . import source
+from . import packing, source
 from .layout import SECTOR
 from .limits import OLDEST, Limits
 from .planners.launch import Launch
@@ -20,15 +19,10 @@ from .planners.launch import Launch
 if TYPE_CHECKING:
     from .program import Program
 
-Step = tuple[int, int, int, int, Any, bytes]  # function, blocks, threads, shared, pack, constants
-
-ARGUMENTS_START = 16
-ARGUMENT_BYTES = 4096  # CUDA's limit for one launch
-
 ndarray = cupy.ndarray
 get_device = cupy.cuda.runtime.getDevice
 current_stream = cupy.cuda.get_current_stream
-launch_kernel = cupy.cuda.driver.launchKernel
+LaunchError = cupy.cuda.driver.CUDADriverError
 _keeper = ThreadPoolExecutor(1, "cupyops")  # starts its thread when first used
 
 
@@ -74,20 +68,27 @@ def load_kernel(variant: source.Variant, device: int) -> tuple[Any, int]:
         return (module, kernel), kernel.kernel.ptr
 
 
-def step(launch: Launch, device: int, value_format: str, constants: bytes) -> Step:
-    pack = struct.Struct(f"={value_format}{len(constants)}s").pack_into
-    function = load_kernel(launch.variant, device)[1]
-    return function, launch.blocks, launch.threads, launch.shared_bytes, pack, constants
+def step(launch: Launch, device: int, value_format: str, constants: bytes) -> packing.Step:
+    return packing.Step(
+        ctypes.c_void_p(load_kernel(launch.variant, device)[1]),
+        packing.packer(f"{value_format}{len(constants)}s"),
+        packing.sizes(launch.blocks, launch.threads, launch.shared_bytes),
+        packing.attributes(_starts_early(device) and dict(launch.variant.settings)["EARLY"] > 0),
+        constants,
+    )
+
+
+@cache
+def _starts_early(device: int) -> bool:
+    """Graphs can hold such launches from CUDA 12.3 on."""
+    return limits(device).compute_capability >= 90 and cupy.cuda.runtime.driverGetVersion() >= 12030
 
 
 class _Arguments(threading.local):
     """Where a thread packs a launch: the driver reads it after the GIL is released."""
 
     def __init__(self) -> None:
-        buffer = ctypes.create_string_buffer(ARGUMENTS_START + ARGUMENT_BYTES)
-        address = ctypes.addressof(buffer)
-        struct.pack_into("P", buffer, 0, address + ARGUMENTS_START)
-        self.packed = buffer, address
+        self.packed = packing.new_buffer()
         # The driver's launch needs a current context, which a new thread may not have yet.
         cupy.cuda.runtime.setDevice(get_device())
 
@@ -99,6 +100,9 @@ class Backend:
 
     def __init__(self) -> None:
         self.arguments = _Arguments()
+        from .driver import launch_kernel  # only now, as CuPy can be imported without a driver
+
+        self.launch_kernel = launch_kernel
 
     def inspect(self, array: Any) -> tuple[int, tuple[Any, ...]]:
         """An array's address and layout."""
@@ -139,9 +143,10 @@ class Backend:
             values.append(address)
         stream = self.stream(device)
         buffer, parameters = self.arguments.packed
-        for function, blocks, threads, shared, pack, constants in steps:
-            pack(buffer, ARGUMENTS_START, *values, constants)
-            launch_kernel(function, blocks, 1, 1, threads, 1, 1, shared, stream, parameters, 0)
+        for function, pack, sizes, attributes, constants in steps:
+            pack(buffer, 0, sizes, stream, attributes, *values, constants)
+            if status := self.launch_kernel(buffer, function, parameters, None):
+                raise LaunchError(status)
         return results
 
 

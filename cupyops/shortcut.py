@@ -10,11 +10,11 @@ import struct
 from functools import lru_cache
 from typing import Any
 
-from . import runtime
+from . import packing, runtime
 from .call import CACHED_PLANS, NUMBER, call_on, program_for
 from .layout import SECTOR
 from .operation import Operation
-from .runtime import ARGUMENTS_START, current_stream, get_device, launch_kernel, ndarray
+from .runtime import LaunchError, current_stream, get_device, ndarray
 
 _backend = runtime.backend()
 _arguments = _backend.arguments
@@ -32,12 +32,12 @@ def launch_for(operation: Operation, options: bytes, others: tuple[Any, ...], *l
         return None
     values = [0, *[other for other in others if other is not None], 0]
     program.encode(values)
-    ((function, blocks, threads, shared, _, constants),) = program.steps
+    ((function, _, sizes, attributes, constants),) = program.steps
     packed = struct.pack(f"={program.value_format}", *values) + constants
     result_at = program.places[program.allocated[0].name][0]
     between, after = packed[8:result_at], packed[result_at + 8 :]
-    pack = struct.Struct(f"=Q{len(between)}sQ{len(after)}s").pack_into
-    return program.allocations[0], pack, between, after, function, blocks, threads, shared
+    pack = packing.packer(f"Q{len(between)}sQ{len(after)}s")
+    return program.allocations[0], function, pack, sizes, attributes, between, after
 
 
 def call(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
@@ -57,11 +57,11 @@ def call(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ..
     )
     if launch is None or device != get_device():
         return call_on(_backend, operation, operands, options)
-    allocation, pack, between, after, function, blocks, threads, shared = launch
+    allocation, function, pack, sizes, attributes, between, after = launch
     result = ndarray(*allocation)
     buffer, parameters = _arguments.packed
-    pack(buffer, ARGUMENTS_START, address, between, result.data.ptr, after)
-    launch_kernel(
-        function, blocks, 1, 1, threads, 1, 1, shared, current_stream().ptr, parameters, 0
-    )
+    stream = current_stream().ptr
+    pack(buffer, 0, sizes, stream, attributes, address, between, result.data.ptr, after)
+    if status := _backend.launch_kernel(buffer, function, parameters, None):
+        raise LaunchError(status)
     return result

@@ -110,7 +110,7 @@ REDUCTIONS = {
     "split columns": _case(ops.log_softmax, _scores(301, 601), 0, kernel=_SPLIT),
     "sum in parts": _case(ops.logsumexp, _scores(1, 9001), -1, kernel=_SPLIT),
     "streamed columns": _case(
-        ops.softmax_argmax, _scores(131, 5603, dtype="int8"), 0, kernel=_SPLIT
+        ops.softmax_argmax, _scores(67, 11003, dtype="float64"), 0, kernel=_SPLIT
     ),
     "strided lines": _case(ops.softmax, _scores(9, 11, 13, 6)[..., ::2], (0, 2)),
     "strided lines in parts": _case(ops.softmax, _scores(80022)[::-2]),

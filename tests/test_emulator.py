@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from cupyops import packing
 from tests import emulator
 from tests.emulator import KernelFault, arrays, launching, memory
 from tests.emulator.devices import CUDADriverError, Device
@@ -46,9 +47,9 @@ def run(function, blocks=BLOCKS, threads=THREADS, shared_bytes=512, source=None)
     source = arrays.asarray(SOURCE) if source is None else source
     target = arrays.empty(SOURCE.shape, "int32")
     arguments = (ctypes.c_void_p * 2)(source.data.ptr, target.data.ptr)
-    pointer = ctypes.c_void_p(ctypes.addressof(arguments))
-    sizes = blocks, 1, 1, threads, 1, 1, shared_bytes
-    launching.launch_kernel(function.kernel.ptr, *sizes, 0, ctypes.addressof(pointer), 0)
+    config = packing.sizes(blocks, threads, shared_bytes)
+    handle = ctypes.c_void_p(function.kernel.ptr)
+    launching.launch_kernel(config, handle, [ctypes.addressof(arguments)], None)
     return target.get()
 
 

@@ -183,7 +183,8 @@ def test_a_forced_kernel_is_the_one_that_runs():
     ops.softmax(x, 1)
     plan = configure(ops.softmax, x, 1, kernel="SOFTMAX_SPLIT")
     assert plan.kernel == "softmax_split"
-    with mock.patch.object(runtime, "launch_kernel", wraps=runtime.launch_kernel) as launch:
+    backend = runtime.backend()
+    with mock.patch.object(backend, "launch_kernel", wraps=backend.launch_kernel) as launch:
         assert_matches(ops.softmax, plan.run(x).get(), SCORES, 1)
         assert launch.call_count == 3
         ops.softmax(x, 1)

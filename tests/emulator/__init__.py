@@ -9,6 +9,7 @@ fast math: the tests marked `gpu` cover those.
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
+from types import SimpleNamespace
 
 from . import arrays, compiler, devices, launching, memory
 from .launching import KernelFault
@@ -34,14 +35,12 @@ MODULES = {
     },
     "cupy.cuda.compiler": {"CompileException": compiler.CompileException},
     "cupy.cuda.memory": {"OutOfMemoryError": memory.OutOfMemoryError},
-    "cupy.cuda.driver": {
-        "launchKernel": launching.launch_kernel,
-        "CUDADriverError": devices.CUDADriverError,
-    },
+    "cupy.cuda.driver": {"CUDADriverError": devices.CUDADriverError},
     "cupy.cuda.runtime": {
         "getDevice": devices.get_device,
         "setDevice": devices.set_device,
         "getDeviceCount": lambda: devices.DEVICE_COUNT,
+        "driverGetVersion": lambda: 13000,
         "mallocAsync": memory.malloc_async,
         "freeAsync": memory.free_async,
         "CUDARuntimeError": devices.CUDARuntimeError,
@@ -63,3 +62,4 @@ def install():
         parent, _, child = name.rpartition(".")
         if parent:
             setattr(sys.modules[parent], child, module)
+    sys.modules["cupyops.driver"] = SimpleNamespace(launch_kernel=launching.launch_kernel)

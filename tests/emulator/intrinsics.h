@@ -96,6 +96,8 @@ inline int shared_phase(const char* address) {
   return reinterpret_cast<unsigned long>(address) % 16;
 }
 inline void prefetch(const char*) {}
+inline void let_next_start() {}
+inline void wait_for_earlier_kernels() {}
 inline char* in_global_memory(char* address) { return address; }
 
 template <class T>

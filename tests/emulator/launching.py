@@ -1,7 +1,8 @@
-"""RawModule and launchKernel: checks a launch as the driver would, then runs it."""
+"""RawModule and cuLaunchKernelEx: checks a launch as the driver would, then runs it."""
 
 import ctypes
 import re
+import struct
 import threading
 from types import SimpleNamespace
 
@@ -94,7 +95,9 @@ class Function:
             raise KernelFault(f"{title}: write out of bounds of an allocation")
 
 
-def launch_kernel(handle, gx, gy, gz, bx, by, bz, shared_bytes, stream, parameters, extra):
-    function = _functions[handle]
-    function.check_launch((gx, gy, gz), (bx, by, bz), shared_bytes)
-    function.run(gx, bx, shared_bytes, ctypes.c_void_p.from_address(parameters).value)
+def launch_kernel(config, handle, parameters, extra):
+    function = _functions[handle.value]
+    *sizes, shared_bytes = struct.unpack_from("7I", config)
+    function.check_launch(tuple(sizes[:3]), tuple(sizes[3:]), shared_bytes)
+    function.run(sizes[0], sizes[3], shared_bytes, parameters[0])
+    return 0
