@@ -177,7 +177,7 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         )
     geometry += used, *divider(period), units, walk.along.size, walk.spread, *walk_strides
     geometry += axis_words(unit_axes) + axis_words(pool)
-    capacity = round_up(len(pool), 8)
+    capacity = round_up(len(pool) or 1, 8)
     geometry += [0] * ((capacity - len(pool)) * (3 + len(arrays)))
 
     settings = transform_settings(problem) | {

@@ -20,8 +20,9 @@ RUNTIME_FLAGS = (*COMMON_FLAGS, "-O2", "-U_FORTIFY_SOURCE", "-fno-semantic-inter
 # -Og compiles a sixth slower than -O0, -O1 two thirds slower.
 KERNEL_FLAGS = (
     *COMMON_FLAGS,
-    *("-Og", "-w", "-nostdinc", "-nostdlib", "-fvisibility=hidden", "-fno-gnu-unique"),
+    *("-Og", "-nostdinc", "-nostdlib", "-fvisibility=hidden", "-fno-gnu-unique"),
     "-fno-asynchronous-unwind-tables",
+    "-pedantic-errors",  # NVRTC has none of GNU's extensions, such as empty arrays
     "-fsanitize=alignment,signed-integer-overflow,shift,bounds,return",
     "-fsanitize-undefined-trap-on-error",
 )
