@@ -89,8 +89,10 @@ def route(
     for role, library, operand in zip(operation.operands, libraries, operands, strict=True):
         if library == "torch" and operand.requires_grad:
             raise ValueError(f"{name}: {role} requires grad, which is not tracked; detach() it")
-        if library == "jax" and role in operation.outputs:
-            raise TypeError(f"{name}: {role} is a JAX array, which cannot be written to")
+        if library == "jax":
+            from . import jax_arrays
+
+            jax_arrays.check(name, role, operand, role in operation.outputs)
         if isinstance(operand, Spec):
             raise TypeError(f"{name}: {role} is a Spec, which only validate and configure take")
 
@@ -114,5 +116,9 @@ def route(
         result = runtime.call_adopted(call, operation, operands, options, on_gpu)
     else:
         result = host.call(operation, operands, options)
-    writes = operation.outputs and operands[operation.operands.index(operation.outputs[0])]
-    return result if writes is None or not operation.outputs else operation.returned(operands)
+    written = operation.written(operands)
+    for out in written:
+        if library_of(out) == "torch":
+            # Autograd must notice if a tensor that it saved has been overwritten.
+            sys.modules["torch"].autograd.graph.increment_version(out)
+    return operation.returned(operands) if written else result

@@ -12,6 +12,18 @@ from . import host
 from .operation import Operation
 
 
+def check(name: str, role: str, array: Any, writes: bool) -> None:
+    if writes:
+        raise TypeError(f"{name}: {role} is a JAX array, which cannot be written to")
+    if isinstance(array, jax.core.Tracer):
+        raise TypeError(
+            f"{name}: {role} is being traced, so it has no memory to read; "
+            "make the call outside jit, grad and vmap"
+        )
+    if len(array.devices()) > 1:
+        raise ValueError(f"{name}: {role} is on several devices; move it to one with device_put")
+
+
 def run(
     call: Callable[..., Any],
     operation: Operation,
@@ -19,13 +31,6 @@ def run(
     options: tuple[Any, ...],
     on_gpu: list[bool],
 ) -> Any:
-    given = dict(zip(operation.operands, operands, strict=True))
-    for role, operand in given.items():
-        if isinstance(operand, jax.core.Tracer):
-            raise TypeError(
-                f"{operation.name}: {role} is being traced, so it has no memory to read; "
-                "make the call outside jit, grad and vmap"
-            )
     if on_gpu[0]:
         from . import runtime
 
@@ -37,7 +42,7 @@ def run(
         def convert(array: Any) -> Any:
             return jax.device_put(np.asarray(array), operands[0].sharding)
 
-    if any(given[role] is not None for role in operation.outputs):
+    if operation.written(operands):
         return result
     results = result if isinstance(result, tuple) else (result,)
     for array in results:

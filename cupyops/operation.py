@@ -62,11 +62,16 @@ class Operation:
             arguments["out"] = pair[0] if pair[1] is None else pair
         return arguments
 
+    def written(self, operands: Sequence[Any]) -> list[Any]:
+        """The outputs that were given."""
+        pairs = zip(self.operands, operands, strict=True)
+        return [out for name, out in pairs if name in self.outputs and out is not None]
+
     def returned(self, operands: Sequence[Any]) -> Any:
         """The given outputs, as the public function returns them."""
         if self.outputs == ("dst",):
             return None
-        given = [out for out in operands[-len(self.outputs) :] if out is not None]
+        given = self.written(operands)
         return given[0] if len(given) == 1 else tuple(given)
 
     def pair(self, out: Any, both: Any = True) -> tuple[Any, Any]:

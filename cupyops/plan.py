@@ -30,7 +30,17 @@ def _bind(op: Any, args: Any, kwargs: Any) -> tuple[Operation, tuple[Any, ...], 
     except TypeError as error:
         raise TypeError(f"{operation.name}: {error}") from None
     bound.apply_defaults()
-    return operation, *operation.split(bound.arguments)
+    operands, options = operation.split(bound.arguments)
+    return operation, tuple(map(_readable, operands)), options
+
+
+def _readable(operand: Any) -> Any:
+    """NumPy cannot view every CPU tensor by itself."""
+    if interop.library_of(operand) != "torch" or operand.is_cuda:
+        return operand
+    from .torch_arrays import to_numpy
+
+    return to_numpy(operand.detach())
 
 
 def _layouts(operation: Operation, operands: Sequence[Any]) -> list[Layout]:

@@ -70,7 +70,7 @@ def _backend() -> Any:
     return TorchBackend()
 
 
-def _to_numpy(tensor: torch.Tensor) -> Any:
+def to_numpy(tensor: torch.Tensor) -> Any:
     dtype = _numpy_dtype(tensor.dtype)
     if dtype.name.startswith(_NOT_IN_NUMPY):
         return tensor.view(_torch_dtype(np.dtype(f"i{dtype.itemsize}"))).numpy().view(dtype)
@@ -107,7 +107,7 @@ def _plain(operation: Operation, role: str, operand: Any, on_gpu: bool) -> Any:
             "resolve_conj() or resolve_neg() on it"
         )
     if not on_gpu:
-        return _to_numpy(operand)
+        return to_numpy(operand)
     return operand if type(operand) is torch.Tensor else operand.as_subclass(torch.Tensor)
 
 
@@ -126,14 +126,7 @@ def run(
         result = call(_backend(), operation, tuple(plain), options)
     else:
         result = host.call(operation, plain, options)
-    writes = False
-    for role, operand in zip(operation.operands, operands, strict=True):
-        if role in operation.outputs and operand is not None:
-            writes = True
-            if isinstance(operand, torch.Tensor):
-                # Autograd must notice if a tensor that it saved has been overwritten.
-                torch.autograd.graph.increment_version(operand)
-    if on_gpu[0] or writes:
+    if on_gpu[0] or operation.written(operands):
         return result
     if result is plain[0]:
         return operands[0]

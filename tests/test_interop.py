@@ -3,6 +3,8 @@
 import functools
 import gc
 import os
+import subprocess
+import sys
 
 import cupy
 import ml_dtypes
@@ -110,6 +112,10 @@ class TestTorch:
         y = ops.configure(ops.softmax, tensor(x), 1).run(tensor(-x))
         assert_matches(ops.softmax, y.cpu().numpy(), -x, 1)
 
+    def test_validate_takes_what_the_call_takes(self, torch, tensor):
+        x = tensor(scores(3, 5)).bfloat16()
+        assert ops.validate(ops.softmax, x, 1, out=x) == ops.Spec((3, 5), ml_dtypes.bfloat16)
+
     @pytest.mark.parametrize("role", ["x", "bias", "out"])
     def test_a_tensor_that_requires_grad_is_refused(self, tensor, role):
         arguments = {name: tensor(scores(3, 5)) for name in ("x", "bias", "out")}
@@ -122,10 +128,16 @@ class TestTorch:
         with pytest.raises(ValueError, match=r"reorder: x .*resolve_conj"):
             ops.reorder(tensor([[1j, 2j]]).conj(), "HW", "WH")
 
-    def test_autograd_notices_that_a_saved_tensor_was_overwritten(self, tensor):
+    @pytest.mark.parametrize("source", ["tensor", "array"])
+    def test_autograd_notices_that_a_saved_tensor_was_overwritten(self, tensor, source):
         saved = tensor(scores(5))
         loss = (tensor(scores(5), requires_grad=True) * saved).sum()
-        ops.softmax(saved, out=saved)
+        if source == "tensor":
+            ops.softmax(saved, out=saved)
+        elif saved.is_cuda:
+            ops.softmax(cupy.asarray(scores(5)), out=saved)
+        else:
+            pytest.skip("a NumPy array's result goes only into a NumPy array")
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             loss.backward()
 
@@ -272,6 +284,17 @@ class TestJax:
     def test_a_traced_array_is_refused(self, jax, put):
         with pytest.raises(TypeError, match=r"softmax: x is being traced.*outside"):
             jax.jit(ops.softmax)(put(scores(3, 5)))
+
+
+def test_a_sharded_jax_array_is_refused(jax):
+    script = """
+import jax, cupyops
+mesh = jax.make_mesh((2,), ("rows",))
+cupyops.softmax(jax.device_put(jax.numpy.eye(2), jax.NamedSharding(mesh, jax.P("rows"))))
+"""
+    settings = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    process = subprocess.run([sys.executable, "-c", script], env=settings, capture_output=True)
+    assert b"ValueError: softmax: x is on several devices" in process.stderr
 
 
 def test_a_64_bit_result_of_a_jax_array_may_go_into_another_kind_of_array(jax):

@@ -51,15 +51,12 @@ def log_softmax(
     dtype, working = float_types(x, dtype=dtype)
     with np.errstate(all="ignore"):
         z = _logits(x, scale, bias, where, working)
-        peak = _peak(z, axes)
-        values = _subtract(z, peak)
+        values = np.subtract(z, _peak(z, axes).astype(working), out=np.empty_like(z))
         # The peak's own 1 would swamp the other terms, so it is left for log1p to add.
-        ties = values == 0
-        np.exp(values, out=values)
-        np.copyto(values, 0, where=ties)
-        log_sum = np.log1p(total(values, axes) + (ties.sum(axes, keepdims=True) - 1))
-        np.subtract(z, peak, out=values)
-        values -= log_sum
+        ties = np.equal(values, 0, out=np.empty_like(z))
+        terms = np.exp(values)
+        terms -= ties
+        values -= np.log1p(total(terms, axes) + (total(ties, axes) - 1)).astype(working)
         return deliver(_fill_outside(values, where, -np.inf), dtype, out)
 
 

@@ -21,8 +21,8 @@ def softmax_backward(
     dtype, working = float_types(grad, y)
     with np.errstate(all="ignore"):
         grad, y = grad.astype(working, copy=False), y.astype(working, copy=False)
-        values = np.multiply(grad, y, out=np.empty_like(grad, np.float64), dtype=np.float64)
-        np.subtract(grad, total(values, reduced_axes(axis, y.ndim)), out=values, dtype=np.float64)
+        values = np.multiply(grad, y, out=np.empty_like(grad))
+        np.subtract(grad, total(values, reduced_axes(axis, y.ndim)).astype(working), out=values)
         values *= y
         return deliver(_scaled(values, scale, working), dtype, out)
 
@@ -35,7 +35,7 @@ def log_softmax_backward(
     dtype, working = float_types(grad, y)
     with np.errstate(all="ignore"):
         grad, y = grad.astype(working, copy=False), y.astype(working, copy=False)
-        values = np.exp(y, out=np.empty_like(grad, np.float64), dtype=np.float64)
+        values = np.exp(y, out=np.empty_like(grad))
         values *= total(grad, reduced_axes(axis, y.ndim))
         np.subtract(grad, values, out=values)
         return deliver(_scaled(values, scale, working), dtype, out)
@@ -64,7 +64,7 @@ def cross_entropy(
 
     with np.errstate(all="ignore"):
         weights = np.ones(classes) if weight is None else _rounded(weight, working)
-        values = log_softmax(logits, axis, dtype=np.float64)
+        values = log_softmax(logits, axis, dtype=working)
         lines = np.moveaxis(values, axis, -1)
         if classes == 0:  # every label is invalid, but the look-ups below need an entry
             lines, weights = np.zeros(at_label.shape), np.zeros(1)
@@ -101,5 +101,5 @@ def _rounded(value: Any, working: np.dtype) -> Array:
 
 def _scaled(values: Array, scale: Any, working: np.dtype) -> Array:
     if scale is not None:
-        values *= _rounded(scale, working)
+        values *= np.asarray(scale).astype(working)
     return values
