@@ -61,11 +61,6 @@ constexpr bool has = ARRAY >= 0;
 template <int ARRAY, int MASK>
 constexpr bool among = ARRAY >= 0 && (MASK >> (ARRAY & 31) & 1);
 
-DEVICE void wait_for_turn() {
-  if (EARLY == 2 || EARLY == 3) let_next_start();
-  if (EARLY) wait_for_earlier_kernels();
-}
-
 // The bytes that an array occupies: nothing outside may be read.
 struct Bounds {
   const char *low, *high;

@@ -16,6 +16,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   Index first = Index(blockIdx.x) * (THREADS * ITEMS) + threadIdx.x;
   Index count = geometry.count;
 
+  let_next_start();
   wait_for_turn();
   Source values[ITEMS];
   Offset offsets[ITEMS][ARRAYS] = {};

@@ -204,7 +204,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
   list_runs(call, tile, shared);
   __syncthreads();
 
-  load_runs<WHOLE_LINES, STREAM_LOADS>(source.runs(), call.bounds<X>(), source_run);
+  let_next_start();
+  load_runs<WHOLE_LINES>(source.runs(), call.bounds<X>(), source_run);
   Trim trim = tile.trim();
 
   if constexpr (GAPS) {

@@ -18,6 +18,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     one_hot_direct(const __grid_constant__ Arguments<Geometry> arguments) {
   const auto& [call, geometry] = arguments;
   Index index = Index(blockIdx.x) * THREADS + threadIdx.x;
+  let_next_start();
   wait_for_turn();
   if (index >= geometry.count) return;
 

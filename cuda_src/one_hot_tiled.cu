@@ -36,6 +36,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
     one_hot_tiled(const __grid_constant__ Arguments<Geometry> arguments) {
   const auto& [call, geometry] = arguments;
   Tile tile(call, geometry.tiling, blockIdx.x, true);
+  let_next_start();
   tile.load();
   if (!is_staged<X>) wait_for_turn();
   prefetch_labels(call, geometry);
@@ -70,5 +71,5 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
     Position item = Position(label.position(wrapped)) - tile.first[ITEM];
     Item(line, item, 0, line.present && item < tile.count[ITEM]).set<OUT>(on);
   }
-  tile.store<OUT>();
+  tile.store<OUT, STREAMING>();
 }

@@ -34,19 +34,12 @@ DEVICE char* in_global_memory(char* address) {
 }
 
 // Copies 16 aligned bytes; they are there after wait_for_copies. Fetching the whole cache line
-// serves the neighbouring tile too, unless the array has gaps. Bytes that are read for the last
-// time should not push others out of the L2 cache.
-template <bool WHOLE_LINE, bool LAST_USE>
+// serves the neighbouring tile too, unless the array has gaps.
+template <bool WHOLE_LINE>
 DEVICE void copy_async(char* shared, const char* global) {
 #if __CUDA_ARCH__ >= 800
   unsigned to = __cvta_generic_to_shared(shared);
-  if (LAST_USE) {
-    unsigned long long policy;
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-    asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::128B [%0], [%1], 16, %2;" ::"r"(to),
-                 "l"(global), "l"(policy)
-                 : "memory");
-  } else if (WHOLE_LINE) {
+  if (WHOLE_LINE) {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(global)
                  : "memory");
   } else {
@@ -63,25 +56,25 @@ DEVICE void wait_for_copies() {
 #endif
 }
 
-template <bool LAST_USE>
-DEVICE void store_chunk(char* global, uint4 value) {
-  if (LAST_USE) return __stcs(reinterpret_cast<uint4*>(global), value);
-  *reinterpret_cast<uint4*>(global) = value;
+// The L2 cache drops such a chunk first, and so keeps what was prefetched.
+DEVICE void store_streaming(char* global, uint4 value) {
+  __stcs(reinterpret_cast<uint4*>(global), value);
 }
 
 DEVICE void prefetch(const char* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 
-// A kernel may be started while the one before it on the stream is ending (see packing.py). It
-// must call wait_for_turn before it reads or writes global memory.
-DEVICE void let_next_start() {
+// A kernel may be started while the one before it on the stream is ending (see packing.py). Every
+// thread must call this before it reads or writes global memory.
+DEVICE void wait_for_turn() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-DEVICE void wait_for_earlier_kernels() {
+// Lets the next kernel's blocks take the places of this one's last as they end.
+DEVICE void let_next_start() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

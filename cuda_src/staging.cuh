@@ -63,14 +63,8 @@ DEVICE void for_each_chunk(Run run, int first, int end, int member, int group, V
 
 // Starts to load the chunks that cover each run. A run's two addresses must be equal modulo 16,
 // and up to 15 bytes on either side of the shared one are overwritten.
-template <bool WHOLE_LINES, bool LAST_USE, class Locate>
+template <bool WHOLE_LINES, class Locate>
 DEVICE void load_runs(Runs runs, Bounds bounds, Locate locate) {
-  if (EARLY == 3 && blockIdx.x < FIRST_WAVE) {
-    runs.for_each(locate, [&](Run run, int member, int group) {
-#pragma unroll 1
-      for (int at = member * SECTOR; at < runs.bytes; at += group * SECTOR) prefetch(run.global + at);
-    });
-  }
   wait_for_turn();
   // Comparing the low bits alone is enough: the careful path is right for any run.
   u32 low = pinned(u32(reinterpret_cast<u64>(bounds.low)));
@@ -85,9 +79,8 @@ DEVICE void load_runs(Runs runs, Bounds bounds, Locate locate) {
       first = body.first;
       end = body.end;
     }
-    for_each_chunk(run, first, end, member, group, [](char* global, char* shared) {
-      copy_async<WHOLE_LINES, LAST_USE>(shared, global);
-    });
+    for_each_chunk(run, first, end, member, group,
+                   [](char* global, char* shared) { copy_async<WHOLE_LINES>(shared, global); });
   });
 }
 
@@ -126,8 +119,12 @@ DEVICE void prefetch_partial_sectors(Runs runs, Trim trim, Locate locate) {
 
 // Stores each run, and no byte outside it. Unless they are `shifted`, a run's two addresses must be
 // equal modulo 16.
-template <class Item, class Locate>
+template <class Item, bool STREAMING = false, class Locate>
 DEVICE void store_runs(Runs runs, Trim trim, bool shifted, Locate locate) {
+  auto store = [](char* to, Chunk chunk) {
+    if (STREAMING) return store_streaming(to, chunk);
+    item_at<Chunk>(to) = chunk;
+  };
   int head_mask = pinned(trim.head ? SECTOR - 1 : CHUNK - 1);
   int tail_mask = pinned(trim.tail ? SECTOR - 1 : CHUNK - 1);
   runs.for_each(locate, [&](Run run, int member, int group) {
@@ -135,13 +132,11 @@ DEVICE void store_runs(Runs runs, Trim trim, bool shifted, Locate locate) {
     int first = -start & head_mask, end = runs.bytes - ((start + runs.bytes) & tail_mask);
     if (shifted) {
       int shift = shared_phase(run.shared + first);
-      for_each_chunk(
-          {run.global, run.shared - shift}, first, end, member, group,
-          [&](char* to, char* from) { store_chunk<STREAM_STORES>(to, read_shifted(from, shift)); });
+      for_each_chunk({run.global, run.shared - shift}, first, end, member, group,
+                     [&](char* to, char* from) { store(to, read_shifted(from, shift)); });
     } else {
-      for_each_chunk(run, first, end, member, group, [](char* to, char* from) {
-        store_chunk<STREAM_STORES>(to, item_at<Chunk>(from));
-      });
+      for_each_chunk(run, first, end, member, group,
+                     [&](char* to, char* from) { store(to, item_at<Chunk>(from)); });
     }
   });
   if (!trim.ragged || (trim.head && trim.tail)) return;

@@ -127,10 +127,8 @@ struct Tile {
         int start = tiling.stages[ARRAY].start + phase(origin<ARRAY>(), PERIOD);
         bases[ARRAY] = pinned_shared(shared_memory() + start);
         if constexpr (ARRAY != OUT) {
-          with_runs<ARRAY>([&](Runs runs, auto locate) {
-            load_runs<true, STREAM_LOADS && (ARRAY == X || ARRAY == Y)>(runs, call.bounds<ARRAY>(),
-                                                                        locate);
-          });
+          with_runs<ARRAY>(
+              [&](Runs runs, auto locate) { load_runs<true>(runs, call.bounds<ARRAY>(), locate); });
         }
       }
     });
@@ -153,13 +151,13 @@ struct Tile {
   }
 
   // Stores an array's tile, if it is staged, once every thread has written its share.
-  template <int ARRAY>
+  template <int ARRAY, bool STREAMING = false>
   DEVICE void store() const {
     if constexpr (is_staged<ARRAY>) {
       bool shifted = OUT_REPLACES_X && tiling.stages[ARRAY].shifted;
       __syncthreads();
       with_runs<ARRAY>([&](Runs runs, auto locate) {
-        store_runs<TypeOf<ARRAY>>(runs, trim<ARRAY>(), shifted, locate);
+        store_runs<TypeOf<ARRAY>, STREAMING>(runs, trim<ARRAY>(), shifted, locate);
       });
     }
   }

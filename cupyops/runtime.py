@@ -73,7 +73,7 @@ def step(launch: Launch, device: int, value_format: str, constants: bytes) -> pa
         ctypes.c_void_p(load_kernel(launch.variant, device)[1]),
         packing.packer(f"{value_format}{len(constants)}s"),
         packing.sizes(launch.blocks, launch.threads, launch.shared_bytes),
-        packing.attributes(_starts_early(device) and dict(launch.variant.settings)["EARLY"] > 0),
+        packing.attributes(_starts_early(device)),
         constants,
     )
 

@@ -13,7 +13,7 @@ from cupyops.testing import assert_matches, strategies
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
-WORKER_BYTES = 350 * 10**6
+WORKER_BYTES = 600 * 10**6  # a worker that has imported CuPy starts at nearly half of this
 FLOATS = ["float16", "float32", "float64"]
 
 # Building and running a graph takes far longer than a kernel's example.
@@ -274,7 +274,7 @@ def test_on_a_cluster(kind, tmp_path):
 
 
 def test_an_array_larger_than_the_workers_memory(tmp_path):
-    x = da.random.default_rng(0).random((96, 1_000_000), chunks=(4, 250_000))
+    x = da.random.default_rng(0).random((160, 1_000_000), chunks=(4, 250_000))
     assert x.nbytes > 2 * WORKER_BYTES
     with local_cluster(memory_limit=WORKER_BYTES, local_directory=tmp_path) as cluster:
         probabilities = cupyops.softmax(x, axis=1)

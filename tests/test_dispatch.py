@@ -218,7 +218,7 @@ def test_huge_softmax_covers_its_input(shape, limits):
 def test_indices_widen_where_division_needs_their_top_bit(kernel, op, arguments, length, index):
     planned = program(op, *arguments(length), kernel=kernel)
     assert_launchable(planned)
-    assert setting(planned.launches[0], "Index") == index
+    assert {setting(launch, "Index") for launch in planned.launches} == {np.dtype(index)}
 
 
 def test_a_few_items_far_apart_get_wide_offsets():

@@ -13,7 +13,7 @@ from .launch import Declined, Launch, axis_words, ceil_div, index_type, launch
 
 # Measured on an H100.
 THREADS = 256
-THREAD_BYTES = 32
+THREAD_BYTES = 16
 SHORTEST_RUN = 128
 
 OFFSET_TYPES = np.dtype("int32"), np.dtype("int64")

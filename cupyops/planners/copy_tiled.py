@@ -25,7 +25,6 @@ from .launch import (
 
 # Measured on an H100.
 MIN_THREADS, MAX_THREADS = 192, 320
-ORDER = 0
 MIN_BLOCKS = 5
 BATCH = 8
 
@@ -152,7 +151,7 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
     geometry += group(batch)
     # Tiles that run at the same time should be neighbours on both sides.
     geometry += (
-        [box.windows[1].tiles <= box.windows[0].tiles, 1, 0][ORDER],
+        box.windows[1].tiles <= box.windows[0].tiles,
         overlapping,
         shifted,
         prefetches,

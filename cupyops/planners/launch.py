@@ -13,8 +13,6 @@ from ..source import Variant
 
 WARP = 32
 WHOLE_BLOCK = 10
-LOADS = STORES = False
-EARLY, FIRST_WAVE = 2, 528
 
 # Measured on an H100.
 RUN_INSTRUCTIONS, CHUNK_INSTRUCTIONS = 40, 10
@@ -44,9 +42,6 @@ def launch(
     shared_bytes: int = 0,
 ) -> Launch:
     arrays = problem.arrays
-    settings["STREAM_LOADS"] = LOADS and settings.get("PHASE") != 1
-    settings["STREAM_STORES"] = STORES
-    settings["EARLY"], settings["FIRST_WAVE"] = EARLY, FIRST_WAVE
     settings["GEOMETRY_WORDS"] = len(geometry)
     settings["ON_HOST"] = sum([1 << n for n, array in enumerate(arrays) if array.encode])
     dtypes = tuple([array.dtype for array in arrays])

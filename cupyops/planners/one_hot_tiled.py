@@ -58,7 +58,11 @@ def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
         burst_blocks = max(BURST_SPREAD, BURST_BYTES * tiles.blocks // span)
         burst_bytes = round_up(span * burst_blocks // tiles.blocks, 128)
     geometry += *divider(min(burst_blocks, 2**30)), burst_bytes, AHEAD
-    settings = tiles.settings | {"MAX_THREADS": THREADS, "BURST_SPREAD": BURST_SPREAD}
+    settings = tiles.settings | {
+        "MAX_THREADS": THREADS,
+        "BURST_SPREAD": BURST_SPREAD,
+        "STREAMING": True,
+    }
     return [
         launch(
             "one_hot_tiled", problem, settings, geometry, tiles.blocks, THREADS, tiles.starts[-1]

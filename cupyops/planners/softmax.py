@@ -48,9 +48,7 @@ EXCHANGE_COST = 6  # in bytes of each column, for each block of a cluster
 BUSY_THREADS = 1400  # on a multiprocessor
 RUN_COST, PARTIAL_COST, OVERLAP_COST = 8, 110, 0.5  # in bytes, as in copy_box.py
 SPLIT_COST = 0.55
-WAVES = 8  # of blocks, if there are too many for a single one
-SINGLE_WAVES = 1
-FORCE = None
+WAVES = 8  # of blocks, for lines that are split: so many that the last matters little
 SHORT_ROW_BYTES = 36 * 1024
 STREAM_BYTES = 32 * 1024
 SPREAD_BYTES = 8 * 1024  # the least that a block takes of a row when there are few rows
@@ -177,17 +175,11 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
     padding = 0 if columns_fill_sectors(problem.arrays[X], X, levels) else 24 * size // itemsize
     best = (SPLIT_COST if "OUT" in problem.roles else 0.1, cut(1, 1), 0, 0)
     for cluster in 1, 2, 4, 8:
-        if FORCE and cluster != FORCE[0]:
-            continue
         if cluster > limits.largest_cluster or best[0] < 0.02 + CLUSTER_COST:
             break
         height = ceil_div(length, cluster)
         for resident, cost in RESIDENT_COSTS.items():
             threads = min(BUSY_THREADS // resident, 2 * THREADS)
-            if FORCE:
-                if resident != FORCE[1]:
-                    continue
-                threads, cost = FORCE[2], -9
             room = limits.shared_per_multiprocessor // resident - 1536
             room -= (
                 2
@@ -271,15 +263,11 @@ def _in_parts(
     across, items, slabs = design.cuts
     length = items.extent
 
-    # One wave of blocks that fills the GPU, or else so many that the last matters little.
     groups = across.tiles * slabs.tiles * count(design.levels.batch)
     trial = reduce_launch(
         hiding(stateful, "OUT", "SUMS"), limits, design._replace(steps=2), SUMMARIZE
     )
-    wave = resident_blocks(trial, limits)
-    wanted = (
-        SINGLE_WAVES * wave // groups if groups <= wave // 6 else ceil_div(WAVES * wave, groups)
-    )
+    wanted = ceil_div(WAVES * resident_blocks(trial, limits), groups)
     allowed = (length * lines * problem.arrays[X].dtype.itemsize // 128 + 2**19) // (lines * state)
     needed = ceil_div(items.tiles, MOST_ITEMS_PER_LANE * design.lanes // items.size or 1)
     if needed > allowed and design.staged and "OUT" in problem.roles:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ..layout import CHUNK, Array, Axis, whole_array
+from ..layout import CHUNK, Array, Axis, count, whole_array
 from ..limits import Limits
 from ..problems import OUT, Reduction, X
-from .launch import WARP, Declined, Launch, divider, launch, round_up, threads_for
+from .launch import WARP, Declined, Launch, divider, index_type, launch, round_up, threads_for
 from .tiling import COLUMN, ITEM, SLAB, Cut, Levels, Tiling, tiling
 
 WHOLE, SUMMARIZE, MERGE, EMIT = range(4)
@@ -17,7 +17,6 @@ BLOCK_RESERVE = 1024  # shared memory that CUDA takes for each block
 # Measured on an H100.
 THREADS = 256
 BATCH = 8
-PACK = True
 REGISTERS = 28
 RESIDENT_BYTES = 128
 RESIDENT_SIZES = (2, 3, 4, 8, 12, 16, 24, 32)
@@ -175,6 +174,8 @@ def reduce_launch(
         limits.threads_per_multiprocessor,
     )
     settings = tiles.settings | {
+        # The same in every phase, as a State may hold an index.
+        "Index": index_type(max(count(problem.kept), count(problem.reduced))),
         "POLICY": problem.policy,
         "Real": problem.real,
         "STATE_BYTES": state_bytes(problem),
@@ -183,7 +184,7 @@ def reduce_launch(
         "LANES": lanes if rows or lanes == 1 else 0,
         "RESIDENT": resident,
         "SURE_ITEMS": sure,
-        "PACKED": PACK and rows and not resident and _packs(problem, tiles),
+        "PACKED": rows and not resident and _packs(problem, tiles),
         "BATCH": BATCH if len(levels.items) == 1 and problem.real.itemsize == 4 else 4,
         "MAX_THREADS": most_threads,
         "MIN_BLOCKS": max(1, room // most_threads),

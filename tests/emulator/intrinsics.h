@@ -86,9 +86,10 @@ inline char* pinned_shared(char* address) {
   return shared_memory() + pinned(address - shared_memory());
 }
 inline char* opaque_shared(char* address) { return address; }
-template <bool LAST_USE, class Chunk>
-inline void store_chunk(char* global, Chunk value) { *reinterpret_cast<Chunk*>(global) = value; }
-template <bool WHOLE_LINE, bool LAST_USE>
+inline void store_streaming(char* global, uint4 value) {
+  *reinterpret_cast<uint4*>(global) = value;
+}
+template <bool WHOLE_LINE>
 inline void copy_async(char* shared, const char* global) {
   copy_async(shared, global);
 }
@@ -97,7 +98,7 @@ inline int shared_phase(const char* address) {
 }
 inline void prefetch(const char*) {}
 inline void let_next_start() {}
-inline void wait_for_earlier_kernels() {}
+inline void wait_for_turn() {}
 inline char* in_global_memory(char* address) { return address; }
 
 template <class T>
