@@ -32,6 +32,13 @@ DEVICE void prefetch_labels(const Call& call, const Geometry& geometry) {
   }
 }
 
+DEVICE Line line_at(const Tile& tile, u32 number, u32 lines) {
+  Division<u32> split = ROWS ? Division<u32>{number, 0} : tile.tiling.width.divide(number);
+  Line line(tile, split.quotient, split.remainder);
+  line.present = number < lines && split.remainder < tile.count[COLUMN];
+  return line;
+}
+
 extern "C" __global__ void __launch_bounds__(MAX_THREADS)
     one_hot_tiled(const __grid_constant__ Arguments<Geometry> arguments) {
   const auto& [call, geometry] = arguments;
@@ -57,19 +64,24 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
   wait_for_copies();
   __syncthreads();
 
-  u64 wrapped = geometry.wrapped;
-  const Divider& width = geometry.tiling.width;
-  u32 lines = tile.count[SLAB] * (ROWS ? 1 : u32(width.divisor));
-#pragma unroll 4
-  for (u32 number = threadIdx.x; number < lines; number += blockDim.x) {
-    Division<u32> split = ROWS ? Division<u32>{number, 0} : width.divide(number);
-    Line line(tile, split.quotient, split.remainder);
-    line.present = split.remainder < tile.count[COLUMN];
-    Label label(line.get<X, TypeOf<X>>());
-    // A narrow label that is no class stays none in 32 bits, which is quicker.
-    using Position = Pick<sizeof(TypeOf<X>) < 8 && sizeof(Index) < 8, u64, u32>::Type;
-    Position item = Position(label.position(wrapped)) - tile.first[ITEM];
-    Item(line, item, 0, line.present && item < tile.count[ITEM]).set<OUT>(on);
+  u32 lines = tile.count[SLAB] * (ROWS ? 1 : u32(geometry.tiling.width.divisor));
+  // Labels that are read where they lie need many loads in flight.
+  constexpr int BATCH = is_staged<X> ? 1 : 8;
+#pragma unroll(is_staged<X> ? 4 : 1)
+  for (u32 first = threadIdx.x; first < lines; first += BATCH * blockDim.x) {
+    TypeOf<X> labels[BATCH];
+#pragma unroll
+    for (int i = 0; i < BATCH; ++i) {
+      labels[i] = line_at(tile, first + i * blockDim.x, lines).get<X, TypeOf<X>>();
+    }
+#pragma unroll
+    for (int i = 0; i < BATCH; ++i) {
+      Line line = line_at(tile, first + i * blockDim.x, lines);
+      // A narrow label that is no class stays none in 32 bits, which is quicker.
+      using Position = Pick<sizeof(TypeOf<X>) < 8 && sizeof(Index) < 8, u64, u32>::Type;
+      Position item = Position(Label(labels[i]).position(geometry.wrapped)) - tile.first[ITEM];
+      Item(line, item, 0, line.present && item < tile.count[ITEM]).set<OUT>(on);
+    }
   }
   tile.store<OUT, STREAMING>();
 }

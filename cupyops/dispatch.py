@@ -49,7 +49,7 @@ TABLE = (
         MemoryFormat.COLUMNS,
         ("softmax_columns", "softmax_split", "softmax_strided"),
     ),
-    Row("softmax", REAL, MemoryFormat.STRIDED, ("softmax_strided",)),
+    Row("softmax", REAL, MemoryFormat.STRIDED, ("softmax_split", "softmax_strided")),
     Row("copy", NARROW, MemoryFormat.CONTIGUOUS, ("copy_tiled", "copy_elements")),
     Row("copy", NARROW, MemoryFormat.PERMUTED, ("copy_tiled", "copy_elements")),
     Row("copy", NARROW, MemoryFormat.STRIDED, ("copy_tiled", "copy_elements")),

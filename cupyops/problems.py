@@ -67,6 +67,7 @@ class Reduction(NamedTuple):
     classes: Classes = Classes()
     total: Array | None = None  # receives the sum of all lines' results, over DIVISOR if given
     in_place: bool = False  # OUT is an input
+    numbered: bool = False  # the policy reads each item's index in its line
 
     @property
     def key(self) -> tuple[str, np.dtype[Any], MemoryFormat]:
@@ -170,7 +171,9 @@ def reduction(
     reduced = merged(line if numbered else by_stride(line, X))
     if not reduced or any(not axis.extent for axis in reduced):
         reduced = (Axis(0 if reduced else 1, (0,) * len(arrays)),)
-    return Reduction(roles, tuple(arrays), kept, reduced, policy, real, **details)
+    return Reduction(
+        roles, tuple(arrays), kept, reduced, policy, real, numbered=numbered, **details
+    )
 
 
 def one_hot(labels: Array, out: Array, on: Array, off: Array, along: int, wrap: bool) -> OneHot:

@@ -112,6 +112,8 @@ REDUCTIONS = {
     "streamed columns": _case(
         ops.softmax_argmax, _scores(67, 11003, dtype="float64"), 0, kernel=_SPLIT
     ),
+    "strands of rows": _case(ops.softmax, _scores(7, 3, 1301), (0, 2)),
+    "strands of columns": _case(ops.logsumexp, _scores(3001, 5, 3), (0, 2)),
     "strided lines": _case(ops.softmax, _scores(9, 11, 13, 6)[..., ::2], (0, 2)),
     "strided lines in parts": _case(ops.softmax, _scores(80022)[::-2]),
     "signed sum": _case(ops.logsumexp, _scores(37, 301), 1, _scores(301), return_sign=True),

@@ -22,6 +22,7 @@ struct Arguments { int *source, *target; };
 extern "C" __global__ void __cluster_dims__(2, 1, 1) mirror(Arguments arguments) {
   int thread = threadIdx.x, first = blockIdx.x * 64;
   int *staged = (int*)shared_memory(), *mirrored = staged + 64;
+  wait_for_turn();
   if (thread < 16) copy_async((char*)(staged + 4 * thread),
                               (char*)(arguments.source + first + 4 * thread));
   wait_for_copies();
@@ -93,6 +94,8 @@ def test_race_or_unset_memory_gives_a_wrong_result(old, new):
         ("source + first", "source + 1 + first", "misaligned copy_async"),
         ("source + first", "source - 4 + first", "copy_async out of bounds of an allocation"),
         ("staged + 4 * thread", "staged + 16 * thread", "copy_async out of bounds of shared"),
+        ("wait_for_turn();", "", "before wait_for_turn"),
+        ("wait_for_turn();", "if (thread < 16) wait_for_turn();", "without wait_for_turn"),
         ("wait_for_copies();", "", "without wait_for_copies"),
         ("staged[63 - thread]", "((uint4*)(staged + thread))->x", "undefined behaviour"),
         ("] = value;", "] = value / thread;", "division by zero"),

@@ -77,6 +77,15 @@ def test_long_lines(data, op, length, axis):
     check(data, op, x, axis)
 
 
+@given(data=st.data(), op=st.sampled_from(OPS[:3]), length=st.integers(2100, 5000))
+def test_long_lines_over_axes_that_lie_apart(data, op, length):
+    shape = data.draw(st.lists(st.integers(2, 5), min_size=3, max_size=4))
+    shape[data.draw(st.sampled_from([0, 2]))] = length
+    x = data.draw(logits(tuple(shape), data.draw(drawing.floats)))
+    options = draw_options(data.draw, x.shape) if rarely(data.draw) else {}
+    check(data, op, x, (0, 2), **options)
+
+
 @given(data=st.data(), shape=shapes(), generator=generators(), signed=st.booleans())
 def test_weighted_logsumexp(data, shape, generator, signed):
     a = data.draw(drawing.scores(data.draw(drawing.broadcasting(shape)), drawing.floats))

@@ -214,6 +214,9 @@ def _window(axes: list[int], extent: int, size: int, unit: int, overlap: int) ->
         return Window(axes, extent, max(size, 1), overlap)
     tiles = ceil_div(extent - overlap, size - overlap)
     step = ceil_div(extent - overlap, tiles)
+    if tiles * step > extent * 1.02:  # what the last tile repeats is moved twice
+        shorter = range(step, step * 3 // 4, -1)[:4]
+        step = min(shorter, key=lambda each: ceil_div(extent - overlap, each) * (each + overlap))
     # The nearest step that keeps tiles on cache lines, or else on sectors, and wastes little.
     for boundary, waste in (4 * SECTOR, 1.04), (SECTOR, 1.25):
         quantum = boundary // gcd(boundary, unit)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from math import gcd
 from typing import Any
 
 import numpy as np
 
-from ..layout import count
+from ..layout import SECTOR, count
 from ..limits import Limits
 from ..problems import FLOAT32, OUT, Copy, X
 from .launch import Declined, Launch, axis_words, ceil_div, index_type, launch
@@ -15,6 +16,7 @@ from .launch import Declined, Launch, axis_words, ceil_div, index_type, launch
 THREADS = 256
 THREAD_BYTES = 16
 SHORTEST_RUN = 128
+RAGGED_RUN = 2048
 
 OFFSET_TYPES = np.dtype("int32"), np.dtype("int64")
 
@@ -26,12 +28,16 @@ def transform_settings(problem: Copy) -> dict[str, Any]:
 
 def vectors(problem: Copy, limits: Limits) -> list[Launch]:
     """Accepts only layouts on which the direct copy uses whole sectors."""
-    extent, strides = problem.axes[0]
+    (extent, strides), target = problem.axes[0], problem.arrays[OUT]
     skipped = any(0 < abs(axis.strides[X]) < abs(strides[X]) for axis in problem.axes)
-    if skipped or strides[OUT] != problem.arrays[OUT].dtype.itemsize:
+    if skipped or strides[OUT] != target.dtype.itemsize:
         raise Declined("source and target do not share a fastest axis")
     if len(problem.axes) > 1 and extent * strides[OUT] < SHORTEST_RUN:
         raise Declined(f"the fastest axis is shorter than {SHORTEST_RUN} bytes")
+    steps = [axis.strides[OUT] for axis in problem.axes[1:]]
+    apart = steps and steps[0] != extent * strides[OUT]
+    if apart and extent * strides[OUT] < RAGGED_RUN and gcd(target.phase, *steps) % SECTOR:
+        raise Declined("the target's runs are short, and start inside sectors")
     return elements(problem, limits)
 
 

@@ -14,6 +14,9 @@ TILE_BYTES = 24 * 1024
 BURST_BYTES = 2**21
 BURST_SPREAD = 8
 AHEAD = 1
+STREAMING = True
+BURST_RATIO = 12  # bursts pay if the result is this many times as large as the labels
+DIRECT_THREADS = 256
 WHOLE_WIDTH_BYTES = 4096  # up to here, a tile takes all the columns and is a single run
 RUN_BYTES = 512  # the shortest run otherwise
 
@@ -43,6 +46,9 @@ def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
     slabs = cut(count(levels.slabs), max(fitting, 1), 32 if fitting > 128 else 1)
 
     tiles = tiling(problem, levels, [columns, items, slabs], [X, OUT], THREADS)
+    threads = THREADS if X in tiles.staged else DIRECT_THREADS
+    if threads != THREADS:
+        tiles = tiling(problem, levels, [columns, items, slabs], [OUT], threads)
     if OUT not in tiles.staged or tiles.starts[-1] > limits.shared_per_block:
         raise Declined("the result's tile cannot be kept in shared memory")
     geometry = [*tiles.geometry, classes * problem.wrap, *tiles.starts[OUT:]]
@@ -50,7 +56,7 @@ def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
     span, burst_blocks, burst_bytes = labels.high - labels.low, tiles.blocks, 0
     if (
         X in tiles.staged
-        and BURST_BYTES
+        and classes * size >= BURST_RATIO * labels.dtype.itemsize
         and span == count(problem.kept) * labels.dtype.itemsize
         and by_stride(problem.kept, X) == list(problem.kept)
         and min([axis.strides[X] for axis in problem.kept], default=0) > 0
@@ -59,12 +65,12 @@ def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
         burst_bytes = round_up(span * burst_blocks // tiles.blocks, 128)
     geometry += *divider(min(burst_blocks, 2**30)), burst_bytes, AHEAD
     settings = tiles.settings | {
-        "MAX_THREADS": THREADS,
+        "MAX_THREADS": threads,
         "BURST_SPREAD": BURST_SPREAD,
-        "STREAMING": True,
+        "STREAMING": STREAMING,
     }
     return [
         launch(
-            "one_hot_tiled", problem, settings, geometry, tiles.blocks, THREADS, tiles.starts[-1]
+            "one_hot_tiled", problem, settings, geometry, tiles.blocks, threads, tiles.starts[-1]
         )
     ]

@@ -6,25 +6,22 @@ from collections.abc import Callable
 from functools import wraps
 from math import prod
 
-from ..layout import Axis, count, dense_strides, whole_array
+from ..layout import SECTOR, count, linear_prefix, whole_array
 from ..limits import Limits
 from ..problems import OUT, MemoryFormat, Reduction, X, reduction
 from .launch import WARP, Declined, Launch, ceil_div, ceil_power_of_two, floor_power_of_two
 from .softmax_launch import (
     BATCH,
-    EMIT,
-    MERGE,
-    SUMMARIZE,
     THREADS,
     Design,
-    hiding,
     item_bytes,
     most_resident,
     reduce_launch,
-    resident_blocks,
+    stageable,
     state_bytes,
     with_array,
 )
+from .softmax_parts import MOST_ITEMS_PER_LANE, in_parts
 from .tiling import (
     ITEM,
     Cut,
@@ -44,18 +41,19 @@ ROW_BYTES = 110 * 1024  # a longer row goes to a cluster
 # What it costs to have only this many blocks on a multiprocessor, and to use a cluster.
 RESIDENT_COSTS = {6: 0.0, 4: 0.005, 3: 0.015, 2: 0.06, 1: 0.35}
 CLUSTER_COST = 0.03
-EXCHANGE_COST = 6  # in bytes of each column, for each block of a cluster
+EXCHANGE_COST = 0.75  # for each byte of a state that a cluster's blocks exchange
 BUSY_THREADS = 1400  # on a multiprocessor
 RUN_COST, PARTIAL_COST, OVERLAP_COST = 8, 110, 0.5  # in bytes, as in copy_box.py
 SPLIT_COST = 0.55
-WAVES = 8  # of blocks, for lines that are split: so many that the last matters little
 SHORT_ROW_BYTES = 36 * 1024
 STREAM_BYTES = 32 * 1024
 SPREAD_BYTES = 8 * 1024  # the least that a block takes of a row when there are few rows
-STREAM_WIDTH = 64
-
-# Rounding errors grow with the number of terms that one thread adds in a row.
-MOST_ITEMS_PER_LANE = 512
+STREAM_WIDTH_BYTES = 256
+CACHED_TILE_BYTES = 32 * 1024  # up to here, a second pass over global memory hits the caches
+LONG_STRAND_BYTES = 2048
+MOST_STRANDS = 8192  # a single block merges those of a line
+FEW_THREADS = 128
+DIRECT_ROW_BYTES = range(64, 257, SECTOR)  # a few lanes read such a row well without staging
 
 Planner = Callable[[Reduction, Limits], list[Launch]]
 
@@ -116,12 +114,18 @@ def rows(problem: Reduction, limits: Limits) -> list[Launch]:
     long = row_bytes > 2 * STREAM_BYTES or (shares_operand and row_bytes > 2 * SPREAD_BYTES)
     if long and not idle and "OUT" not in problem.roles:
         raise Declined("rows that are only read need not stay on chip")
+    wide = problem.arrays[X].dtype.itemsize >= 4 and stageable(problem) == [X]
+    if wide and row_bytes in DIRECT_ROW_BYTES and lines > 1024:
+        raise Declined("rows of a few whole sectors that are only read need no staging")
     items = _share_of_line(length, cluster, WARP)
     crowded = CROWDED * row_bytes > cluster * limits.shared_per_multiprocessor
     lanes = ceil_power_of_two(ceil_div(length, most_resident(problem)))
     if length % 16 == 0 and problem.arrays[X].dtype.itemsize == 2:
         lanes = max(lanes, 2)  # single lanes would meet four to a bank
-    teams, rounds = max(1, THREADS // lanes), 1
+    # Where a thread needs many registers, smaller blocks overlap their phases better.
+    heavy = problem.real.itemsize == 8 or "WHERE" in problem.roles or "BIAS" in problem.roles
+    threads = FEW_THREADS if heavy and length > 4 and lanes <= FEW_THREADS else THREADS
+    teams, rounds = max(1, threads // lanes), 1
     if cluster > 1 or lanes > THREADS:
         lanes, teams = THREADS // 2 if row_bytes < SHORT_ROW_BYTES else THREADS, 1
         lanes *= 2 if crowded or (idle and cluster > 1) else 1
@@ -131,7 +135,7 @@ def rows(problem: Reduction, limits: Limits) -> list[Launch]:
             1, min(TILE_BYTES // round_bytes, lines // (4 * teams * limits.multiprocessors))
         )
     slabs = cut(count(levels.slabs), teams * min(rounds, MOST_ROUNDS), teams)
-    design = Design(levels, [cut(1, 1), items, slabs], lanes, True, cluster)
+    design = Design(levels, [cut(1, 1), items, slabs], lanes, True, cluster, threads=threads)
     _refuse_tiny_tiles(design, problem)
     return [reduce_launch(problem, limits, design)]
 
@@ -179,7 +183,7 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
             break
         height = ceil_div(length, cluster)
         for resident, cost in RESIDENT_COSTS.items():
-            threads = min(BUSY_THREADS // resident, 2 * THREADS)
+            threads = min(BUSY_THREADS // resident, 2 * THREADS * 4 // problem.real.itemsize)
             room = limits.shared_per_multiprocessor // resident - 1536
             room -= (
                 2
@@ -189,7 +193,8 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
                 * (height > most_resident(problem) or cluster > 1)
             )
             if cluster > 1:
-                cost += CLUSTER_COST + EXCHANGE_COST * cluster / (height * itemsize)
+                exchanged = EXCHANGE_COST * state_bytes(problem) * cluster
+                cost += CLUSTER_COST + exchanged / (height * itemsize)
             if dense and height * inner * size <= room and (cluster == 1 or inner <= 2 * THREADS):
                 across = cut(inner, inner)
             else:
@@ -219,23 +224,45 @@ def _streaming_design(problem: Reduction, levels: Levels, overlap: int = 0) -> D
     """Tiles that take only a piece of each line."""
     length, size = count(levels.items), item_bytes(problem)
     if not levels.columns:
-        lanes = THREADS
+        lanes = min(THREADS, ceil_power_of_two(length * size * THREADS // STREAM_BYTES))
         if levels.slabs and levels.slabs[0].extent >= 64:
             shared_by_rows = size - item_bytes(problem, levels.slabs[0])
-            lanes, size = (WARP, size - shared_by_rows) if shared_by_rows else (lanes, size)
+            if shared_by_rows:
+                lanes, size = min(lanes, WARP), size - shared_by_rows
         items = cut(length, STREAM_BYTES * lanes // (size * THREADS), BATCH * lanes)
         slabs = cut(count(levels.slabs), THREADS // lanes)
         return Design(levels, [cut(1, 1), items, slabs], lanes, True)
     inner, size = count(levels.columns), item_bytes(problem, levels.columns[0])
-    width = STREAM_WIDTH if inner > THREADS // 2 else inner
+    # Large states need more lanes to a column, so that its parts can be fewer.
+    large_states = state_bytes(problem) > 6 * problem.arrays[X].dtype.itemsize
+    narrow = 2 * WARP if large_states else STREAM_WIDTH_BYTES // problem.arrays[X].dtype.itemsize
+    narrow = min(max(narrow, 2 * WARP), THREADS // 2)
+    width = narrow if inner > THREADS // 2 else inner
     if "OUT" in problem.roles:
         width = inner if inner * size <= 2048 and _is_dense_slab(levels) else THREADS
     across = cut(inner, width, sector_items(problem.arrays[X]), overlap)
     tile_bytes = TILE_BYTES if "OUT" in problem.roles else STREAM_BYTES
-    threads = THREADS if across.size <= STREAM_WIDTH or "OUT" in problem.roles else 2 * THREADS
+    threads = THREADS if across.size <= narrow or "OUT" in problem.roles else 2 * THREADS
     return _column_design(
         levels, across, cut(length, tile_bytes // (across.size * size)), 1, threads
     )
+
+
+def _strand_axis(problem: Reduction) -> int | None:
+    """Which reduced axis to stream along, if they have no single stride together."""
+    reduced, itemsize = problem.reduced, problem.arrays[X].dtype.itemsize
+    if linear_prefix(reduced, X) == len(reduced):
+        return None
+    if problem.numbered:
+        raise Declined("its items must be numbered along several axes")
+    extent, strides = reduced[0]
+    side_by_side = 1 if abs(strides[X]) == itemsize else min(count(problem.kept), WARP)
+    if count(reduced) * side_by_side * itemsize <= CACHED_TILE_BYTES:
+        raise Declined("its lines are short enough to stay in the caches")
+    long_rows = abs(strides[X]) == itemsize and extent * itemsize >= LONG_STRAND_BYTES
+    if long_rows and count(reduced[1:]) <= MOST_STRANDS:
+        return 0
+    return max(range(len(reduced)), key=lambda number: reduced[number].extent)
 
 
 @_with_total
@@ -249,49 +276,7 @@ def split(problem: Reduction, limits: Limits) -> list[Launch]:
         _refuse_tiny_tiles(streaming, phase_problem)
         return streaming
 
-    return _in_parts(problem, limits, design)
-
-
-def _in_parts(
-    problem: Reduction, limits: Limits, design_for: Callable[[Reduction], Design]
-) -> list[Launch]:
-    lines, state = count(problem.kept), state_bytes(problem)
-    line_strides = dense_strides(tuple([axis.extent for axis in problem.kept[::-1]]), state)[::-1]
-    unsized = whole_array("states", (2,), problem.real)
-    stateful = with_array(problem, "STATES", unsized, list(line_strides))
-    design = design_for(hiding(stateful, "OUT"))
-    across, items, slabs = design.cuts
-    length = items.extent
-
-    groups = across.tiles * slabs.tiles * count(design.levels.batch)
-    trial = reduce_launch(
-        hiding(stateful, "OUT", "SUMS"), limits, design._replace(steps=2), SUMMARIZE
-    )
-    wanted = ceil_div(WAVES * resident_blocks(trial, limits), groups)
-    allowed = (length * lines * problem.arrays[X].dtype.itemsize // 128 + 2**19) // (lines * state)
-    needed = ceil_div(items.tiles, MOST_ITEMS_PER_LANE * design.lanes // items.size or 1)
-    if needed > allowed and design.staged and "OUT" in problem.roles:
-        raise Declined("its lines are so short that their states would take too much memory")
-    steps = ceil_div(items.tiles, max(needed, min(wanted, allowed)))
-    parts = ceil_div(items.tiles, steps)
-    design = design._replace(cuts=[across, items._replace(tiles=parts), slabs], steps=steps)
-    if parts == 1 and "OUT" not in problem.roles:
-        return [reduce_launch(problem, limits, design._replace(levels=design_for(problem).levels))]
-
-    states = whole_array("states", (lines * parts * state // problem.real.itemsize,), problem.real)
-    stateful = stateful._replace(arrays=(*problem.arrays, states))
-    summarize = hiding(stateful, "OUT", "SUMS")
-    launches = [reduce_launch(summarize, limits, design, SUMMARIZE, lines * state)]
-    unit = Axis(1, (0,) * len(stateful.arrays))
-    levels = Levels(stateful.kept or (unit,), (unit._replace(extent=parts),), ())
-    lanes = min(ceil_div(parts, 4), THREADS)
-    across = cut(lines, THREADS // lanes)
-    merge = Design(levels, [across, cut(parts, parts), cut(1, 1)], lanes, False)
-    launches.append(reduce_launch(hiding(stateful, "OUT"), limits, merge, MERGE, lines * state))
-    if "OUT" in problem.roles:
-        emit = hiding(stateful, "SUMS")
-        launches.append(reduce_launch(emit, limits, design_for(emit), EMIT))
-    return launches
+    return in_parts(problem, limits, design, _strand_axis(problem))
 
 
 def _direct_design(problem: Reduction, items_per_lane: int) -> Design:
@@ -314,4 +299,4 @@ def strided(problem: Reduction, limits: Limits) -> list[Launch]:
     design = _direct_design(problem, MOST_ITEMS_PER_LANE // (4 if few_lines else 1))
     if design.cuts[ITEM].tiles == 1:
         return [reduce_launch(problem, limits, design)]
-    return _in_parts(problem, limits, lambda phase_problem: _direct_design(phase_problem, 32))
+    return in_parts(problem, limits, lambda phase_problem: _direct_design(phase_problem, 32))

@@ -43,6 +43,7 @@ class Design(NamedTuple):
     staged: bool
     cluster: int = 1
     steps: int = 1  # tiles along the line for each block
+    threads: int = THREADS  # for a tile of rows that takes several rounds
 
 
 def state_bytes(problem: Reduction) -> int:
@@ -108,12 +109,13 @@ def _residency(problem: Reduction, design: Design) -> tuple[int, int]:
     return size, max(fewer, 1) + 1 if lanes == 1 and items.size > 1 else fewer
 
 
-def _registers(problem: Reduction, resident: int, rows: bool) -> int:
+def _registers(problem: Reduction, design: Design, resident: int) -> int:
     """A budget that leaves no spills."""
     words = problem.real.itemsize // 4
     arrays = len([role for role in problem.roles if role])
     needed = REGISTERS + words * max(resident, BATCH) + 24 * (words - 1) + 4 * (arrays - 2)
-    needed += 0 if rows or resident < 24 else 8  # the addresses of a column's items
+    if design.levels.columns:  # the addresses of a column's items
+        needed += 8 if resident >= 24 else 4 * (resident > BATCH and design.lanes > 1)
     if "WEIGHT" in problem.roles or problem.policy == "SoftmaxArgmax":
         needed += words * max(resident, BATCH) // (1 if "WEIGHT" in problem.roles else 4)
     return max(needed, 40)
@@ -142,14 +144,14 @@ def resident_blocks(launch: Launch, limits: Limits) -> int:
 def reduce_launch(
     problem: Reduction, limits: Limits, design: Design, phase: int = WHOLE, part_stride: int = 0
 ) -> Launch:
-    levels, cuts, lanes, staged, cluster, steps = design
+    levels, cuts, lanes, staged, cluster, steps, _ = design
     rows = not levels.columns
     units = cuts[SLAB].size * cuts[COLUMN].size * lanes
     meets = phase != EMIT and (cluster > 1 or lanes > (WARP if rows else 1))
     if (meets and not rows) or steps > 1:
         threads = round_up(units, WARP)
     elif rows:
-        threads = min(max(THREADS, lanes), round_up(units, WARP))
+        threads = min(max(design.threads, lanes), round_up(units, WARP))
     else:
         threads = threads_for(units, THREADS)
     units = round_up(units, threads)
@@ -167,10 +169,12 @@ def reduce_launch(
 
     geometry = [*tiles.geometry, *problem.classes, *divider(lanes), units, steps]
     geometry += spacing_shift, tiles.starts[-1], sums_start, part_stride
-    resident, sure = _residency(problem, design) if phase == WHOLE else (0, 0)
-    most_threads = THREADS if threads <= THREADS else 512
+    most_threads = 2 * THREADS if threads > THREADS else max(threads, design.threads)
+    # Registers for a column's items would leave room for too few large blocks.
+    holds = phase == WHOLE and (rows or threads <= THREADS)
+    resident, sure = _residency(problem, design) if holds else (0, 0)
     room = min(
-        REGISTER_FILE // round_up(_registers(problem, resident, rows), 8),
+        REGISTER_FILE // round_up(_registers(problem, design, resident), 8),
         limits.threads_per_multiprocessor,
     )
     settings = tiles.settings | {

@@ -24,6 +24,7 @@ extern Dimension threadIdx, blockIdx, blockDim, gridDim;
 extern char* block_shared_memory;
 void __syncthreads();
 unsigned __shfl_xor_sync(unsigned lanes, unsigned value, int mask);
+void wait_for_turn();
 void copy_async(char* shared, const char* global);
 void wait_for_copies();
 void cluster_arrive();
@@ -98,7 +99,6 @@ inline int shared_phase(const char* address) {
 }
 inline void prefetch(const char*) {}
 inline void let_next_start() {}
-inline void wait_for_turn() {}
 inline char* in_global_memory(char* address) { return address; }
 
 template <class T>

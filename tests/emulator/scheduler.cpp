@@ -56,7 +56,7 @@ struct Fiber {
   unsigned offered, received, partner;
   unsigned cluster_arrivals, cluster_waits;
   std::vector<Copy> copies;
-  bool created;
+  bool created, has_turn;
 };
 
 struct Block {
@@ -130,6 +130,7 @@ void pause_as(State state) {
 [[gnu::noipa]] void run_thread() {
   launch->kernel(launch->parameter);
   if (!fiber->copies.empty()) fail("thread exited without wait_for_copies");
+  if (!fiber->has_turn) fail("thread exited without wait_for_turn");
   ++block->exited;
   pause_as(EXITED);
 }
@@ -198,6 +199,7 @@ void start_block(unsigned number) {
     fiber->state = READY;
     fiber->cluster_arrivals = fiber->cluster_waits = 0;
     fiber->copies.clear();
+    fiber->has_turn = false;
   }
 }
 
@@ -290,8 +292,11 @@ unsigned __shfl_xor_sync(unsigned lanes, unsigned value, int mask) {
   return fiber->received;
 }
 
+void wait_for_turn() { fiber->has_turn = true; }
+
 void copy_async(char* shared, const char* global) {
   const void* caller = __builtin_return_address(0);
+  if (!fiber->has_turn) fail("copy_async before wait_for_turn", caller);
   if ((uintptr_t(shared) | uintptr_t(global)) % CHUNK) fail("misaligned copy_async", caller);
   if (!is_shared(shared, CHUNK)) fail("copy_async out of bounds of shared memory", caller);
   for (unsigned i = 0; i < launch->allocation_count; ++i) {
