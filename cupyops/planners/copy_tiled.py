@@ -26,7 +26,7 @@ from .launch import (
 # Measured on an H100.
 MIN_THREADS, MAX_THREADS = 192, 320
 MIN_BLOCKS = 5
-BATCH = 8
+BATCH, BATCH_BYTES = 8, 64
 
 
 class Side(NamedTuple):
@@ -184,7 +184,7 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         "MIN_BLOCKS": min(
             MIN_BLOCKS - (len(arrays) > 2), limits.threads_per_multiprocessor // MAX_THREADS
         ),
-        "BATCH": BATCH,
+        "BATCH": min(BATCH, BATCH_BYTES // arrays[X].dtype.itemsize),
         "UNIT_RANK": len(unit_axes),
         "AXES": capacity,
         "GAPS": gaps,

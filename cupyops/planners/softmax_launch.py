@@ -18,6 +18,7 @@ BLOCK_RESERVE = 1024  # shared memory that CUDA takes for each block
 THREADS = 256
 BATCH = 8
 REGISTERS = 28
+STREAM_REGISTERS = 4
 RESIDENT_BYTES = 128
 RESIDENT_SIZES = (2, 3, 4, 8, 12, 16, 24, 32)
 
@@ -114,8 +115,10 @@ def _registers(problem: Reduction, design: Design, resident: int) -> int:
     words = problem.real.itemsize // 4
     arrays = len([role for role in problem.roles if role])
     needed = REGISTERS + words * max(resident, BATCH) + 24 * (words - 1) + 4 * (arrays - 2)
-    if design.levels.columns:  # the addresses of a column's items
-        needed += 8 if resident >= 24 else 4 * (resident > BATCH and design.lanes > 1)
+    if design.steps > 1:  # the place of the next tile
+        needed += STREAM_REGISTERS * (2 if design.levels.columns else 1)
+    elif design.levels.columns:  # the addresses of a column's items
+        needed += 8 if resident >= 24 or not resident and STREAM_REGISTERS else 4 * (resident > BATCH and design.lanes > 1)
     if "WEIGHT" in problem.roles or problem.policy == "SoftmaxArgmax":
         needed += words * max(resident, BATCH) // (1 if "WEIGHT" in problem.roles else 4)
     return max(needed, 40)
