@@ -11,31 +11,36 @@ struct Geometry {
   Tiling tiling;
   u64 wrapped;  // what a negative label is raised by
   Count fill_start, fill_end;
+  Divider inner;  // the tile's size on the level that neighbouring threads step along
   Divider burst_blocks;
-  i64 burst_bytes, bursts_ahead;
+  Count burst_spread, bursts_ahead;
+  i64 burst_bytes;
 };
 
 // Single reads amid a stream of writes make the memory turn round all the time. So now and then a
-// block fetches the labels of many later blocks into the L2 cache at once.
+// few blocks fetch the labels of many later blocks into the L2 cache at once.
 DEVICE void prefetch_labels(const Call& call, const Geometry& geometry) {
   constexpr int LINE = 128;
   Division<u32> burst = geometry.burst_blocks.divide(blockIdx.x);
-  if (burst.remainder >= BURST_SPREAD) return;
+  if (burst.remainder >= geometry.burst_spread) return;
   auto [low, high] = call.bounds<X>();
   i64 end =
       min((burst.quotient + geometry.bursts_ahead + 1) * geometry.burst_bytes, i64(high - low));
   i64 first = burst.quotient ? (burst.quotient + geometry.bursts_ahead) * geometry.burst_bytes : 0;
   for (i64 at = first + (burst.remainder * blockDim.x + threadIdx.x) * LINE; at < end;
-       at += BURST_SPREAD * blockDim.x * LINE) {
+       at += geometry.burst_spread * blockDim.x * LINE) {
     prefetch(low + at);
     if (at + 64 < end) prefetch(low + at + 64);
   }
 }
 
-DEVICE Line line_at(const Tile& tile, u32 number, u32 lines) {
-  Division<u32> split = ROWS ? Division<u32>{number, 0} : tile.tiling.width.divide(number);
-  Line line(tile, split.quotient, split.remainder);
-  line.present = number < lines && split.remainder < tile.count[COLUMN];
+// Lines are numbered along the level on which their labels lie closer together.
+DEVICE Line line_at(const Tile& tile, const Geometry& geometry, u32 number) {
+  Division<u32> split = ROWS ? Division<u32>{number, 0} : geometry.inner.divide(number);
+  u32 slab = SLABS_FIRST ? split.remainder : split.quotient;
+  u32 column = SLABS_FIRST ? split.quotient : split.remainder;
+  Line line(tile, slab, column);
+  line.present = slab < tile.count[SLAB] && column < tile.count[COLUMN];
   return line;
 }
 
@@ -64,7 +69,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
   wait_for_copies();
   __syncthreads();
 
-  u32 lines = tile.count[SLAB] * (ROWS ? 1 : u32(geometry.tiling.width.divisor));
+  u32 lines = tile.count[SLABS_FIRST ? COLUMN : SLAB] * (ROWS ? 1 : u32(geometry.inner.divisor));
   // Labels that are read where they lie need many loads in flight.
   constexpr int BATCH = is_staged<X> ? 1 : 8;
 #pragma unroll(is_staged<X> ? 4 : 1)
@@ -72,11 +77,11 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
     TypeOf<X> labels[BATCH];
 #pragma unroll
     for (int i = 0; i < BATCH; ++i) {
-      labels[i] = line_at(tile, first + i * blockDim.x, lines).get<X, TypeOf<X>>();
+      labels[i] = line_at(tile, geometry, first + i * blockDim.x).get<X, TypeOf<X>>();
     }
 #pragma unroll
     for (int i = 0; i < BATCH; ++i) {
-      Line line = line_at(tile, first + i * blockDim.x, lines);
+      Line line = line_at(tile, geometry, first + i * blockDim.x);
       // A narrow label that is no class stays none in 32 bits, which is quicker.
       using Position = Pick<sizeof(TypeOf<X>) < 8 && sizeof(Index) < 8, u64, u32>::Type;
       Position item = Position(Label(labels[i]).position(geometry.wrapped)) - tile.first[ITEM];

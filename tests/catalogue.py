@@ -154,6 +154,7 @@ _LABELS = _whole(3, 1003, below=23, dtype="int32")
 ONE_HOTS = {
     "one_hot rows": _case(ops.one_hot, _LABELS, 21, dtype="int8"),
     "one_hot columns": _case(ops.one_hot, _whole(2, 5003, below=7), 5, axis=1, dtype="float16"),
+    "one_hot of a transpose": _case(ops.one_hot, _whole(37, 301, below=4).T, 3, axis=1),
     "one_hot deep": _case(ops.one_hot, _whole(3, below=9001, dtype="int64"), 9001),
     "one_hot strided": _case(ops.one_hot, _LABELS - 5, 7, out=_scores(3, 1003, 14)[..., ::2]),
 }

@@ -110,6 +110,13 @@ def test_out_may_be_or_overlap_the_input(data, op, shape):
     check(data, op, x, data.draw(drawing.axes(len(shape))), out=out)
 
 
+@pytest.mark.parametrize("kernel", ["softmax_columns", "softmax_split"])
+def test_ragged_columns_in_place(kernel):
+    """Out of place, neighbouring tiles share a few of such columns."""
+    x = np.random.default_rng(0).normal(size=(2, 21, 3003)).astype("float16")
+    assert_parity(cupyops.softmax, x, 1, out=x, kernel=kernel)
+
+
 def test_out_may_overlap_the_bias():
     x, out = np.random.default_rng(0).normal(size=(2, 300, 70)).astype("float32")
     assert_parity(cupyops.softmax, x, 1, bias=out[0], out=out)

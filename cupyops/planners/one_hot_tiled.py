@@ -10,15 +10,30 @@ from .tiling import columns_fill_sectors, cut, sector_items, staged_levels, tili
 
 # Measured on an H100.
 THREADS = 128
+DIRECT_THREADS = 256  # for labels that cannot be staged
 TILE_BYTES = 24 * 1024
-BURST_BYTES = 2**21
-BURST_SPREAD = 8
-AHEAD = 1
-STREAMING = True
+BURST_BYTES = 2 * 2**20
+BURST_SPREAD = 8  # the blocks that share a burst
+BURSTS_AHEAD = 1
 BURST_RATIO = 12  # bursts pay if the result is this many times as large as the labels
-DIRECT_THREADS = 256
+STREAMING_RATIO = 0  # and so do streaming stores, from here
 WHOLE_WIDTH_BYTES = 4096  # up to here, a tile takes all the columns and is a single run
 RUN_BYTES = 512  # the shortest run otherwise
+
+
+def _bursts(problem: OneHot, blocks: int, wanted: bool) -> list[int]:
+    """Bursts of labels run ahead of the blocks, which needs both in one order and without gaps."""
+    labels, kept = problem.arrays[X], problem.kept
+    span = labels.high - labels.low
+    if not (
+        wanted
+        and span == count(kept) * labels.dtype.itemsize
+        and by_stride(kept, X) == list(kept)
+        and min([axis.strides[X] for axis in kept], default=0) > 0
+    ):
+        return [*divider(1), 0, 0, 0]
+    served = min(max(BURST_SPREAD, BURST_BYTES * blocks // span), 2**30)
+    return [*divider(served), BURST_SPREAD, BURSTS_AHEAD, round_up(span * served // blocks, 128)]
 
 
 def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
@@ -51,23 +66,20 @@ def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
         tiles = tiling(problem, levels, [columns, items, slabs], [OUT], threads)
     if OUT not in tiles.staged or tiles.starts[-1] > limits.shared_per_block:
         raise Declined("the result's tile cannot be kept in shared memory")
+    slabs_first = (
+        X not in tiles.staged
+        and inner > 1
+        and slabs.size >= 4
+        and abs(levels.slabs[0].strides[X]) < abs(levels.columns[0].strides[X])
+    )
+    ratio = classes * size // labels.dtype.itemsize
     geometry = [*tiles.geometry, classes * problem.wrap, *tiles.starts[OUT:]]
-    # Bursts of labels run ahead of the blocks, which needs both in one order and without gaps.
-    span, burst_blocks, burst_bytes = labels.high - labels.low, tiles.blocks, 0
-    if (
-        X in tiles.staged
-        and classes * size >= BURST_RATIO * labels.dtype.itemsize
-        and span == count(problem.kept) * labels.dtype.itemsize
-        and by_stride(problem.kept, X) == list(problem.kept)
-        and min([axis.strides[X] for axis in problem.kept], default=0) > 0
-    ):
-        burst_blocks = max(BURST_SPREAD, BURST_BYTES * tiles.blocks // span)
-        burst_bytes = round_up(span * burst_blocks // tiles.blocks, 128)
-    geometry += *divider(min(burst_blocks, 2**30)), burst_bytes, AHEAD
+    geometry += divider(slabs.size if slabs_first else columns.size)
+    geometry += _bursts(problem, tiles.blocks, X in tiles.staged and ratio >= BURST_RATIO)
     settings = tiles.settings | {
         "MAX_THREADS": threads,
-        "BURST_SPREAD": BURST_SPREAD,
-        "STREAMING": STREAMING,
+        "SLABS_FIRST": slabs_first,
+        "STREAMING": ratio >= STREAMING_RATIO,
     }
     return [
         launch(

@@ -118,7 +118,11 @@ def _registers(problem: Reduction, design: Design, resident: int) -> int:
     if design.steps > 1:  # the place of the next tile
         needed += STREAM_REGISTERS * (2 if design.levels.columns else 1)
     elif design.levels.columns:  # the addresses of a column's items
-        needed += 8 if resident >= 24 or not resident and STREAM_REGISTERS else 4 * (resident > BATCH and design.lanes > 1)
+        needed += (
+            8
+            if resident >= 24 or not resident and STREAM_REGISTERS
+            else 4 * (resident > BATCH and design.lanes > 1)
+        )
     if "WEIGHT" in problem.roles or problem.policy == "SoftmaxArgmax":
         needed += words * max(resident, BATCH) // (1 if "WEIGHT" in problem.roles else 4)
     return max(needed, 40)
