@@ -106,7 +106,7 @@ REDUCTIONS = {
     "short columns": _case(ops.softmax, _scores(37, 21, 3), 1),
     "overlapping columns": _case(ops.softmax, _scores(2, 21, 3003, dtype="float16"), 1),
     "columns over a cluster": _case(ops.softmax, _scores(2003, 67), 0),
-    "split rows": _case(ops.softmax, _scores(2, 60011), -1, kernel=_SPLIT),
+    "split rows": _case(ops.softmax, _scores(2, 200003), -1, kernel=_SPLIT),
     "split columns": _case(ops.log_softmax, _scores(301, 601), 0, kernel=_SPLIT),
     "sum in parts": _case(ops.logsumexp, _scores(1, 9001), -1, kernel=_SPLIT),
     "streamed columns": _case(
@@ -160,7 +160,7 @@ ONE_HOTS = {
 }
 
 # On a GPU this small, a block takes several tiles of "split rows" in turn, as it otherwise does
-# only for inputs of 50 MB.
+# only for inputs of 200 MB.
 TINY_GPU = OLDEST._replace(multiprocessors=1)
 
 # None of these waits for the GPU.
