@@ -241,8 +241,8 @@ def _streaming_design(problem: Reduction, levels: Levels, overlap: int = 0) -> D
     if "OUT" in problem.roles:
         width = inner if inner * size <= 2048 and _is_dense_slab(levels) else THREADS
     across = cut(inner, width, sector_items(problem.arrays[X]), overlap)
-    tile_bytes = TILE_BYTES if "OUT" in problem.roles else STREAM_BYTES
     threads = THREADS if across.size <= narrow or "OUT" in problem.roles else 2 * THREADS
+    tile_bytes = TILE_BYTES if "OUT" in problem.roles else STREAM_BYTES * threads // THREADS
     return _column_design(
         levels, across, cut(length, tile_bytes // (across.size * size)), 1, threads
     )

@@ -117,12 +117,10 @@ def _registers(problem: Reduction, design: Design, resident: int) -> int:
     needed = REGISTERS + words * max(resident, BATCH) + 24 * (words - 1) + 4 * (arrays - 2)
     if design.steps > 1:  # the place of the next tile
         needed += STREAM_REGISTERS * (2 if design.levels.columns else 1)
-    elif design.levels.columns:  # the addresses of a column's items
-        needed += (
-            8
-            if resident >= 24 or not resident and STREAM_REGISTERS
-            else 4 * (resident > BATCH and design.lanes > 1)
-        )
+    elif design.levels.columns and (resident >= 24 or not design.staged):
+        needed += 8  # the addresses of a column's items
+    elif design.levels.columns and resident > BATCH and design.lanes > 1:
+        needed += 4
     if "WEIGHT" in problem.roles or problem.policy == "SoftmaxArgmax":
         needed += words * max(resident, BATCH) // (1 if "WEIGHT" in problem.roles else 4)
     return max(needed, 40)
