@@ -115,11 +115,14 @@ def _registers(problem: Reduction, design: Design, resident: int) -> int:
     words = problem.real.itemsize // 4
     arrays = len([role for role in problem.roles if role])
     needed = REGISTERS + words * max(resident, BATCH) + 24 * (words - 1) + 4 * (arrays - 2)
+    columns, fused = bool(design.levels.columns), {"BIAS", "WHERE"}.intersection(problem.roles)
     if design.steps > 1:  # the place of the next tile
-        needed += STREAM_REGISTERS * (2 if design.levels.columns else 1)
-    elif design.levels.columns and (resident >= 24 or not design.staged):
-        needed += 8  # the addresses of a column's items
-    elif design.levels.columns and resident > BATCH and design.lanes > 1:
+        needed += STREAM_REGISTERS * (1 + columns * (3 if fused else 1))
+    elif columns and not design.staged:  # the addresses of a column's items
+        needed += 12
+    elif resident >= 24:
+        needed += 8 if columns or len(fused) == 2 else 0
+    elif columns and resident > BATCH and design.lanes > 1:
         needed += 4
     if "WEIGHT" in problem.roles or problem.policy == "SoftmaxArgmax":
         needed += words * max(resident, BATCH) // (1 if "WEIGHT" in problem.roles else 4)
