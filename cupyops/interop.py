@@ -19,6 +19,8 @@ _PLAIN = (np.ndarray, np.generic, int, float, complex, list, tuple, range)
 
 
 def library_of(value: Any) -> str:
+    if value is None or isinstance(value, _PLAIN):
+        return ""
     for library, name in ("cupy", "ndarray"), ("torch", "Tensor"), ("jax", "Array"):
         if isinstance(value, getattr(sys.modules.get(library), name, ())):
             return library
