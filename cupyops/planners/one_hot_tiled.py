@@ -12,10 +12,10 @@ from .tiling import columns_fill_sectors, cut, sector_items, staged_levels, tili
 THREADS = 128
 DIRECT_THREADS = 256  # for labels that cannot be staged
 TILE_BYTES = 24 * 1024
-BURST_BYTES = 2 * 2**20
-BURST_SPREAD = 8  # the blocks that share a burst
-BURSTS_AHEAD = 1
-BURST_RATIO = 12  # bursts pay if the result is this many times as large as the labels
+BURST_BYTES = 8 * 2**20
+BURST_SPREAD = 256  # the blocks that share a burst
+BURSTS_AHEAD = 0
+BURST_RATIO = 4  # bursts pay if the result is this many times as large as the labels
 STREAMING_RATIO = 0  # and so do streaming stores, from here
 WHOLE_WIDTH_BYTES = 4096  # up to here, a tile takes all the columns and is a single run
 RUN_BYTES = 512  # the shortest run otherwise
