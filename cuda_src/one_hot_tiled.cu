@@ -13,7 +13,7 @@ struct Geometry {
   Count fill_start, fill_end;
   Divider inner;  // the tile's size on the level that neighbouring threads step along
   Divider burst_blocks;
-  Count burst_spread, bursts_ahead;
+  Count burst_spread;
   i64 burst_bytes;
 };
 
@@ -24,9 +24,8 @@ DEVICE void prefetch_labels(const Call& call, const Geometry& geometry) {
   Division<u32> burst = geometry.burst_blocks.divide(blockIdx.x);
   if (burst.remainder >= geometry.burst_spread) return;
   auto [low, high] = call.bounds<X>();
-  i64 end =
-      min((burst.quotient + geometry.bursts_ahead + 1) * geometry.burst_bytes, i64(high - low));
-  i64 first = burst.quotient ? (burst.quotient + geometry.bursts_ahead) * geometry.burst_bytes : 0;
+  i64 first = burst.quotient * geometry.burst_bytes;
+  i64 end = min(first + geometry.burst_bytes, i64(high - low));
   for (i64 at = first + (burst.remainder * blockDim.x + threadIdx.x) * LINE; at < end;
        at += geometry.burst_spread * blockDim.x * LINE) {
     prefetch(low + at);
@@ -88,5 +87,5 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
       Item(line, item, 0, line.present && item < tile.count[ITEM]).set<OUT>(on);
     }
   }
-  tile.store<OUT, STREAMING>();
+  tile.store<OUT, /*STREAMING=*/true>();
 }

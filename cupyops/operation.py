@@ -29,6 +29,11 @@ class Job(NamedTuple):
     guard: tuple[Job, Callable[..., None]] | None = None
 
 
+def unless_zero(value: Any) -> Any:
+    """None for a smoothing of 0.0, without which the kernel has two sums fewer to keep."""
+    return None if type(value) is float and not value else value
+
+
 @dataclass(frozen=True, eq=False)
 class Operation:
     """`describe` checks a call and returns its Job.
@@ -51,6 +56,8 @@ class Operation:
         if len(self.outputs) == 2:
             pair = self.pair(arguments["out"], arguments.get("return_sign", True))
             arguments = arguments | dict(zip(self.outputs, pair, strict=True))
+        if "label_smoothing" in arguments:
+            arguments = arguments | {"label_smoothing": unless_zero(arguments["label_smoothing"])}
         operands = tuple([arguments[name] for name in self.operands])
         return operands, tuple([arguments[name] for name in self.options])
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import ctypes
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import cupy
 
-from . import packing, source
+from . import keeper, packing, source
 from .layout import SECTOR
 from .limits import OLDEST, Limits
 from .planners.launch import Launch
@@ -23,7 +22,6 @@ ndarray = cupy.ndarray
 get_device = cupy.cuda.runtime.getDevice
 current_stream = cupy.cuda.get_current_stream
 LaunchError = cupy.cuda.driver.CUDADriverError
-_keeper = ThreadPoolExecutor(1, "cupyops")  # starts its thread when first used
 
 
 def current_device() -> int | None:
@@ -185,15 +183,9 @@ def call_adopted(
     views = [adopt(a) if gpu else a for a, gpu in zip(operands, on_gpu, strict=True)]
     result = call(backend(), operation, tuple(views), options)
     if any(gpu and not isinstance(a, ndarray) for a, gpu in zip(operands, on_gpu, strict=True)):
-        # Another library does not know that our stream still uses its memory, and could reuse it.
-        with views[0].device:
+        with views[0].device as device:
             stream = current_stream()
             if not stream.is_capturing():
                 done = stream.record(cupy.cuda.Event(block=True, disable_timing=True))
-                _keeper.submit(_keep_until, done, views)
+                keeper.keep_until(done, device, stream, views)
     return result
-
-
-def _keep_until(event: Any, arrays: list[Any]) -> None:
-    with arrays[0].device:
-        event.synchronize()

@@ -20,7 +20,7 @@ from perf.cases import Array, Case
 from perf.check import count_wrong
 from perf.floor import floor_us, read_bytes
 from perf.peers import Peer
-from perf.timing import Call, measure_rates, synchronize, time_us
+from perf.timing import Call, measure_rates, synchronize, time_us, wait_until_quiet
 
 L2_MULTIPLE = 3
 MOST_COPIES = 16
@@ -101,11 +101,13 @@ def measure_cupyops(case: Case, check: bool = True) -> Outcome:
         results, extra = (case.destination.view(sets[0].destination),), counter.total
     else:
         extra = counter.total - sum(result.nbytes for result in results)
+    wrong = _wrong(case, sets[0], results, loose=False) if check else None
+    wait_until_quiet()
     return {
         "kernel": kernel,
         "extra_bytes": extra,
         "extra_bytes_allowed": case.input.stand_in().nbytes // 100 + 10**6,
-        "wrong": _wrong(case, sets[0], results, loose=False) if check else None,
+        "wrong": wrong,
         "us": time_us(calls),
     }
 
@@ -128,6 +130,7 @@ def measure_peer(case: Case, peer: Peer, check: bool = True) -> Outcome | None:
         if case.destination:
             results = [case.destination.view(*results)]
         wrong = _wrong(case, sets[0], results, loose=True)
+    wait_until_quiet()
     return {"wrong": wrong, "us": time_us(calls, peer.wait)}
 
 

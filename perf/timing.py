@@ -1,6 +1,7 @@
 """Time a call in a back-to-back loop, and measure the device's copy and memset rates."""
 
 import statistics
+import time
 import timeit
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -14,6 +15,8 @@ from perf.floor import Rates
 # Long enough that the first launch and the last wait add under half a percent.
 BATCH_SECONDS = 0.008
 BATCHES = 5
+PROBE_BYTES = 2**29
+QUIET_SHARE, MOST_WAIT_SECONDS = 0.97, 2
 
 
 class Call(NamedTuple):
@@ -71,3 +74,25 @@ def measure_rates() -> Rates:
     memset = min(time_us([fill]) for fill in fills)
     copy = time_us([Call(target.copy_from_device_async, (source, size), {})])
     return Rates(copy=2 * size / copy, memset=size / memset)
+
+
+@cache
+def _probe() -> tuple[Any, ...]:
+    return *(cupy.empty(PROBE_BYTES, "uint8").data for _ in range(2)), *(
+        cupy.cuda.Event() for _ in range(2)
+    )
+
+
+def wait_until_quiet() -> None:
+    """Wait until a copy has its full rate. For a while after memory is freed, it has not."""
+    source, target, start, end = _probe()
+    least_ms = 2 * PROBE_BYTES / measure_rates().copy / 1e3
+    deadline = time.monotonic() + MOST_WAIT_SECONDS
+    while time.monotonic() < deadline:
+        target.copy_from_device_async(source, PROBE_BYTES)  # hides the next one's launch
+        start.record()
+        target.copy_from_device_async(source, PROBE_BYTES)
+        end.record()
+        end.synchronize()
+        if least_ms >= QUIET_SHARE * cupy.cuda.get_elapsed_time(start, end):
+            return

@@ -97,6 +97,12 @@ def test_a_long_line_goes_to_a_cluster_and_else_is_split():
     assert picked(ops.softmax, x) == SPLIT
 
 
+def test_short_rows_of_whole_sectors_that_are_only_read_are_not_staged():
+    x = Spec((100_000, 24), "float32")
+    assert picked(ops.logsumexp, x, -1) == "softmax_strided"
+    assert picked(ops.softmax, x, -1) == ROWS
+
+
 def test_the_strides_pick_the_kernel_and_not_the_axis_number():
     channels_last = Spec(
         (8, 20, 30, 36), "float32", dense_strides((8, 20, 30, 36), 4, [1, 3, 2, 0])

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..call import call
 from ..layout import Array, whole_array
-from ..operation import HostValues, Job, operation
+from ..operation import HostValues, Job, operation, unless_zero
 from ..problems import Classes, Problem, reduction
 from . import operands
 from .arguments import ArrayT, Integers, axis_number, axis_numbers, choice, flag, integer
@@ -186,7 +186,6 @@ def cross_entropy(
     times `grad_scale`, in the logits' dtype. A float16 mean over many labels underflows without
     such a scale.
     """
-    # Without smoothing, the kernel has two sums fewer to keep.
-    smoothing = None if type(label_smoothing) is float and not label_smoothing else label_smoothing
+    smoothing = unless_zero(label_smoothing)
     options = (axis, ignore_index, reduction, return_grad)
     return call(_CROSS_ENTROPY, (logits, labels, weight, smoothing, grad_scale), options)

@@ -14,9 +14,7 @@ DIRECT_THREADS = 256  # for labels that cannot be staged
 TILE_BYTES = 24 * 1024
 BURST_BYTES = 8 * 2**20
 BURST_SPREAD = 256  # the blocks that share a burst
-BURSTS_AHEAD = 0
 BURST_RATIO = 4  # bursts pay if the result is this many times as large as the labels
-STREAMING_RATIO = 0  # and so do streaming stores, from here
 WHOLE_WIDTH_BYTES = 4096  # up to here, a tile takes all the columns and is a single run
 RUN_BYTES = 512  # the shortest run otherwise
 
@@ -31,9 +29,9 @@ def _bursts(problem: OneHot, blocks: int, wanted: bool) -> list[int]:
         and by_stride(kept, X) == list(kept)
         and min([axis.strides[X] for axis in kept], default=0) > 0
     ):
-        return [*divider(1), 0, 0, 0]
+        return [*divider(1), 0, 0]
     served = min(max(BURST_SPREAD, BURST_BYTES * blocks // span), 2**30)
-    return [*divider(served), BURST_SPREAD, BURSTS_AHEAD, round_up(span * served // blocks, 128)]
+    return [*divider(served), BURST_SPREAD, round_up(span * served // blocks, 128)]
 
 
 def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
@@ -76,11 +74,7 @@ def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
     geometry = [*tiles.geometry, classes * problem.wrap, *tiles.starts[OUT:]]
     geometry += divider(slabs.size if slabs_first else columns.size)
     geometry += _bursts(problem, tiles.blocks, X in tiles.staged and ratio >= BURST_RATIO)
-    settings = tiles.settings | {
-        "MAX_THREADS": threads,
-        "SLABS_FIRST": slabs_first,
-        "STREAMING": ratio >= STREAMING_RATIO,
-    }
+    settings = tiles.settings | {"MAX_THREADS": threads, "SLABS_FIRST": slabs_first}
     return [
         launch(
             "one_hot_tiled", problem, settings, geometry, tiles.blocks, threads, tiles.starts[-1]

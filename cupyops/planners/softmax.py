@@ -98,6 +98,22 @@ def _refuse_tiny_tiles(design: Design, problem: Reduction) -> None:
         raise Declined("the input is made of too many small pieces")
 
 
+def _refuse_direct_rows(problem: Reduction) -> None:
+    itemsize = problem.arrays[X].dtype.itemsize
+    if (
+        count(problem.reduced) * itemsize in DIRECT_ROW_BYTES
+        and itemsize >= 4
+        and count(problem.kept) > 1024
+        and problem.key[2] == MemoryFormat.ROWS
+        and stageable(problem) == [X]
+    ):
+        raise Declined("rows of a few whole sectors that are only read need no staging")
+
+
+def _needs_many_registers(problem: Reduction) -> bool:
+    return problem.real.itemsize == 8 or "WHERE" in problem.roles or "BIAS" in problem.roles
+
+
 @_with_total
 def rows(problem: Reduction, limits: Limits) -> list[Launch]:
     """Lines that are gapless in memory: many to a block, or one to a block or a cluster."""
@@ -114,17 +130,15 @@ def rows(problem: Reduction, limits: Limits) -> list[Launch]:
     long = row_bytes > 2 * STREAM_BYTES or (shares_operand and row_bytes > 2 * SPREAD_BYTES)
     if long and not idle and "OUT" not in problem.roles:
         raise Declined("rows that are only read need not stay on chip")
-    wide = problem.arrays[X].dtype.itemsize >= 4 and stageable(problem) == [X]
-    if wide and row_bytes in DIRECT_ROW_BYTES and lines > 1024:
-        raise Declined("rows of a few whole sectors that are only read need no staging")
+    _refuse_direct_rows(problem)
     items = _share_of_line(length, cluster, WARP)
     crowded = CROWDED * row_bytes > cluster * limits.shared_per_multiprocessor
     lanes = ceil_power_of_two(ceil_div(length, most_resident(problem)))
     if length % 16 == 0 and problem.arrays[X].dtype.itemsize == 2:
         lanes = max(lanes, 2)  # single lanes would meet four to a bank
-    # Where a thread needs many registers, smaller blocks overlap their phases better.
-    heavy = problem.real.itemsize == 8 or "WHERE" in problem.roles or "BIAS" in problem.roles
-    threads = FEW_THREADS if heavy and length > 4 and lanes <= FEW_THREADS else THREADS
+    # Of small blocks more fit on a multiprocessor, so their phases overlap better.
+    few = _needs_many_registers(problem) and length > 4 and lanes <= FEW_THREADS
+    threads = FEW_THREADS if few else THREADS
     teams, rounds = max(1, threads // lanes), 1
     if cluster > 1 or lanes > THREADS:
         lanes, teams = THREADS // 2 if row_bytes < SHORT_ROW_BYTES else THREADS, 1
@@ -151,10 +165,14 @@ def _is_dense_slab(levels: Levels) -> bool:
     return levels.items[0].strides[X] == count(levels.columns) * levels.columns[0].strides[X]
 
 
-def _column_design(levels: Levels, columns: Cut, items: Cut, slabs: int, threads: int) -> Design:
+def _column_design(
+    problem: Reduction, levels: Levels, columns: Cut, items: Cut, slabs: int, threads: int
+) -> Design:
     slab_cut = cut(count(levels.slabs), slabs)
     lines = columns.size * slab_cut.size
-    lanes = max(1, min(round(threads / lines), 2 * THREADS // lines, ceil_div(items.size, 16)))
+    # Of a float64 block past THREADS, a multiprocessor has registers for only one.
+    most = 2 * THREADS * 4 // problem.real.itemsize
+    lanes = max(1, min(round(threads / lines), most // lines, ceil_div(items.size, 16)))
     return Design(levels, [columns, items, slab_cut], lanes, True)
 
 
@@ -168,7 +186,9 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
     dense = _is_dense_slab(levels)
     if dense and length * inner * size <= TILE_BYTES:
         slabs = TILE_BYTES * 3 // 4 // (length * inner * size) or 1
-        design = _column_design(levels, cut(inner, inner), cut(length, length), slabs, THREADS)
+        design = _column_design(
+            problem, levels, cut(inner, inner), cut(length, length), slabs, THREADS
+        )
         _refuse_tiny_tiles(design, problem)
         return [reduce_launch(problem, limits, design)]
 
@@ -215,7 +235,7 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
     _, across, cluster, threads = best
     if not cluster:
         raise Declined("its lines are too tall to keep on chip")
-    design = _column_design(levels, across, _share_of_line(length, cluster, 1), 1, threads)
+    design = _column_design(problem, levels, across, _share_of_line(length, cluster, 1), 1, threads)
     _refuse_tiny_tiles(design, problem)
     return [reduce_launch(problem, limits, design._replace(cluster=cluster))]
 
@@ -241,11 +261,13 @@ def _streaming_design(problem: Reduction, levels: Levels, overlap: int = 0) -> D
     if "OUT" in problem.roles:
         width = inner if inner * size <= 2048 and _is_dense_slab(levels) else THREADS
     across = cut(inner, width, sector_items(problem.arrays[X]), overlap)
-    threads = THREADS if across.size <= narrow or "OUT" in problem.roles else 2 * THREADS
-    tile_bytes = TILE_BYTES if "OUT" in problem.roles else STREAM_BYTES * threads // THREADS
-    return _column_design(
-        levels, across, cut(length, tile_bytes // (across.size * size)), 1, threads
-    )
+    wide = across.size > narrow and (large_states or not _needs_many_registers(problem))
+    threads = 2 * THREADS if wide and "OUT" not in problem.roles else THREADS
+    tile_bytes = TILE_BYTES
+    if "OUT" not in problem.roles:  # where fewer blocks fit, each must load more at a time
+        tile_bytes = STREAM_BYTES * (4 if wide else 3 if problem.real.itemsize == 8 else 2) // 2
+    items = cut(length, tile_bytes // (across.size * size))
+    return _column_design(problem, levels, across, items, 1, threads)
 
 
 def _strand_axis(problem: Reduction) -> int | None:
@@ -256,7 +278,8 @@ def _strand_axis(problem: Reduction) -> int | None:
     if problem.numbered:
         raise Declined("its items must be numbered along several axes")
     extent, strides = reduced[0]
-    side_by_side = 1 if abs(strides[X]) == itemsize else min(count(problem.kept), WARP)
+    fills_warp = abs(strides[X]) == itemsize and extent * itemsize >= 2 * SECTOR
+    side_by_side = 1 if fills_warp else min(count(problem.kept), WARP)
     if count(reduced) * side_by_side * itemsize <= CACHED_TILE_BYTES:
         raise Declined("its lines are short enough to stay in the caches")
     long_rows = abs(strides[X]) == itemsize and extent * itemsize >= LONG_STRAND_BYTES
@@ -276,6 +299,7 @@ def split(problem: Reduction, limits: Limits) -> list[Launch]:
         _refuse_tiny_tiles(streaming, phase_problem)
         return streaming
 
+    _refuse_direct_rows(problem)
     return in_parts(problem, limits, design, _strand_axis(problem))
 
 
