@@ -147,7 +147,7 @@ struct Walk {
   const Geometry& geometry;
   const char* from;
   char* to;
-  i64 offsets[ARRAYS] = {};  // of scale and bias
+  int offsets[ARRAYS] = {};  // of scale and bias, which span less than 2 GiB
   int left;
 
   DEVICE Walk(const Call& call, const Geometry& geometry, SourceListing source, char* target,

@@ -110,11 +110,12 @@ REDUCTIONS = {
     "split columns": _case(ops.log_softmax, _scores(301, 601), 0, kernel=_SPLIT),
     "sum in parts": _case(ops.logsumexp, _scores(1, 9001), -1, kernel=_SPLIT),
     "streamed columns": _case(
-        ops.softmax_argmax, _scores(67, 11003, dtype="float64"), 0, kernel=_SPLIT
+        ops.softmax_argmax, _scores(131, 11003, dtype="float64"), 0, kernel=_SPLIT
     ),
     "strands of rows": _case(ops.softmax, _scores(7, 3, 1301), (0, 2)),
     "strands of columns": _case(ops.logsumexp, _scores(3001, 5, 3), (0, 2)),
     "strided lines": _case(ops.softmax, _scores(9, 11, 13, 6)[..., ::2], (0, 2)),
+    "short strided lines": _case(ops.log_softmax, _scores(3, 301, 2, dtype="float16"), (0, 2)),
     "strided lines in parts": _case(ops.softmax, _scores(80022)[::-2]),
     "signed sum": _case(ops.logsumexp, _scores(37, 301), 1, _scores(301), return_sign=True),
     "argmax of columns": _case(ops.softmax_argmax, _scores(2, 21, 1003, dtype="float16"), 1),

@@ -316,3 +316,11 @@ def test_without_nvrtc_the_error_names_the_cure():
         module().get_function.side_effect = RuntimeError("CuPy failed to load libnvrtc.so")
         with pytest.raises(RuntimeError, match=r"libnvrtc.*cuda12 and cuda13"):
             runtime.load_kernel.__wrapped__(variant, 0)
+
+
+def test_a_loss_planned_without_smoothing_leaves_it_out_as_a_call_does():
+    x, labels = cupy.zeros((9, 12), "float32"), cupy.zeros(9, "int32")
+    plan = configure(ops.cross_entropy, x, labels)
+    assert plan.run(x, labels).get() == ops.cross_entropy(x, labels).get()
+    with pytest.raises(ValueError, match="label_smoothing to be left out"):
+        plan.run(x, labels, label_smoothing=0.1)

@@ -117,6 +117,12 @@ def test_ragged_columns_in_place(kernel):
     assert_parity(cupyops.softmax, x, 1, out=x, kernel=kernel)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_block_takes_millions_of_short_lines_in_rounds(axis):
+    x = np.random.default_rng(0).standard_normal((2, 2**22 + 77), "float32")
+    assert_parity(cupyops.softmax, x.T.copy() if axis else x, axis, kernel="softmax_strided")
+
+
 def test_out_may_overlap_the_bias():
     x, out = np.random.default_rng(0).normal(size=(2, 300, 70)).astype("float32")
     assert_parity(cupyops.softmax, x, 1, bias=out[0], out=out)

@@ -53,6 +53,7 @@ CACHED_TILE_BYTES = 32 * 1024  # up to here, a second pass over global memory hi
 LONG_STRAND_BYTES = 2048
 MOST_STRANDS = 8192  # a single block merges those of a line
 FEW_THREADS = 128
+DIRECT_ROUNDS, ROUNDS_LINES = 4, 2**22
 DIRECT_ROW_BYTES = range(64, 257, SECTOR)  # a few lanes read such a row well without staging
 
 Planner = Callable[[Reduction, Limits], list[Launch]]
@@ -253,15 +254,16 @@ def _streaming_design(problem: Reduction, levels: Levels, overlap: int = 0) -> D
         slabs = cut(count(levels.slabs), THREADS // lanes)
         return Design(levels, [cut(1, 1), items, slabs], lanes, True)
     inner, size = count(levels.columns), item_bytes(problem, levels.columns[0])
-    # Large states need more lanes to a column, so that its parts can be fewer.
-    large_states = state_bytes(problem) > 6 * problem.arrays[X].dtype.itemsize
-    narrow = 2 * WARP if large_states else STREAM_WIDTH_BYTES // problem.arrays[X].dtype.itemsize
+    # Where states would outgrow the scratch memory, more lanes to a column make its parts fewer.
+    itemsize = problem.arrays[X].dtype.itemsize
+    many_lanes = state_bytes(problem) > 6 * itemsize or length < 8 * MOST_ITEMS_PER_LANE
+    narrow = 2 * WARP if many_lanes else STREAM_WIDTH_BYTES // itemsize
     narrow = min(max(narrow, 2 * WARP), THREADS // 2)
     width = narrow if inner > THREADS // 2 else inner
     if "OUT" in problem.roles:
         width = inner if inner * size <= 2048 and _is_dense_slab(levels) else THREADS
     across = cut(inner, width, sector_items(problem.arrays[X]), overlap)
-    wide = across.size > narrow and (large_states or not _needs_many_registers(problem))
+    wide = across.size > narrow and (many_lanes or not _needs_many_registers(problem))
     threads = 2 * THREADS if wide and "OUT" not in problem.roles else THREADS
     tile_bytes = TILE_BYTES
     if "OUT" not in problem.roles:  # where fewer blocks fit, each must load more at a time
@@ -311,8 +313,11 @@ def _direct_design(problem: Reduction, items_per_lane: int) -> Design:
     levels = Levels(problem.kept[:inner], problem.reduced, problem.kept[inner:])
     length = count(levels.items)
     lanes = min(floor_power_of_two(length // 8), THREADS // min(count(levels.columns), WARP))
-    across = cut(count(levels.columns), THREADS // lanes)
-    slabs = cut(count(levels.slabs), THREADS // (lanes * across.size))
+    # Short lines take several rounds of a block, which shares out the cost of finding its tile.
+    busy = lanes == 1 and count(problem.kept) >= ROUNDS_LINES
+    lines = THREADS * (DIRECT_ROUNDS if busy else 1) // lanes
+    across = cut(count(levels.columns), lines)
+    slabs = cut(count(levels.slabs), lines // across.size)
     return Design(levels, [across, cut(length, items_per_lane * lanes), slabs], lanes, False)
 
 

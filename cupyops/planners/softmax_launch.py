@@ -100,7 +100,9 @@ def most_resident(problem: Reduction) -> int:
 def _residency(problem: Reduction, design: Design) -> tuple[int, int]:
     """How many registers hold a thread's items (0: none do), and how many of them surely are."""
     items, lanes, most = design.cuts[ITEM], design.lanes, most_resident(problem)
-    if not design.staged or items.size < items.extent or items.size > most * lanes:
+    if not design.staged:  # each item also needs its address, and only a second pass gains
+        most = most // 2 if "OUT" in problem.roles else 0
+    if items.size < items.extent or not 0 < items.size <= most * lanes:
         return 0, 0
     fewer = 0
     for size in RESIDENT_SIZES:
@@ -126,6 +128,8 @@ def _registers(problem: Reduction, design: Design, resident: int) -> int:
         needed += 4
     if "WEIGHT" in problem.roles or problem.policy == "SoftmaxArgmax":
         needed += words * max(resident, BATCH) // (1 if "WEIGHT" in problem.roles else 4)
+    if problem.policy == "SoftmaxArgmax" and columns and not resident and design.steps == 1:
+        needed += 8 * (words - 1)
     return max(needed, 40)
 
 
@@ -177,7 +181,6 @@ def reduce_launch(
 
     geometry = [*tiles.geometry, *problem.classes, *divider(lanes), units, steps]
     geometry += spacing_shift, tiles.starts[-1], sums_start, part_stride
-    most_threads = 2 * THREADS if threads > THREADS else max(threads, design.threads)
     # Registers for a column's items would leave room for too few large blocks.
     holds = phase == WHOLE and (rows or threads <= THREADS)
     resident, sure = _residency(problem, design) if holds else (0, 0)
@@ -185,6 +188,10 @@ def reduce_launch(
         REGISTER_FILE // round_up(_registers(problem, design, resident), 8),
         limits.threads_per_multiprocessor,
     )
+    most_threads = max(threads, design.threads)
+    if threads > THREADS:  # the bound that best fills the room, which goes by four warps
+        bounds = range(2 * THREADS, threads - 1, -4 * WARP)
+        most_threads = min(bounds, key=lambda bound: room % bound // (4 * WARP))
     settings = tiles.settings | {
         # The same in every phase, as a State may hold an index.
         "Index": index_type(max(count(problem.kept), count(problem.reduced))),
