@@ -1,5 +1,6 @@
 """Time a call in a back-to-back loop, and measure the device's copy and memset rates."""
 
+import math
 import statistics
 import time
 import timeit
@@ -16,7 +17,7 @@ from perf.floor import Rates
 BATCH_SECONDS = 0.008
 BATCHES = 5
 PROBE_BYTES = 2**29
-QUIET_SHARE, MOST_WAIT_SECONDS = 0.97, 2
+QUIET_SHARE, MOST_WAIT_SECONDS = 0.97, 1
 
 
 class Call(NamedTuple):
@@ -76,23 +77,30 @@ def measure_rates() -> Rates:
     return Rates(copy=2 * size / copy, memset=size / memset)
 
 
-@cache
-def _probe() -> tuple[Any, ...]:
-    return *(cupy.empty(PROBE_BYTES, "uint8").data for _ in range(2)), *(
-        cupy.cuda.Event() for _ in range(2)
-    )
+class _Probe:
+    """Times a copy, against the quickest that it has seen."""
+
+    def __init__(self) -> None:
+        self.source, self.target = (cupy.empty(PROBE_BYTES, "uint8").data for _ in range(2))
+        self.start, self.end = cupy.cuda.Event(), cupy.cuda.Event()
+        self.least_ms = math.inf
+
+    def share(self) -> float:
+        self.target.copy_from_device_async(self.source, PROBE_BYTES)  # hides the next one's launch
+        self.start.record()
+        self.target.copy_from_device_async(self.source, PROBE_BYTES)
+        self.end.record()
+        self.end.synchronize()
+        milliseconds = cupy.cuda.get_elapsed_time(self.start, self.end)
+        self.least_ms = min(self.least_ms, milliseconds)
+        return self.least_ms / milliseconds
+
+
+_probe = cache(_Probe)
 
 
 def wait_until_quiet() -> None:
     """Wait until a copy has its full rate. For a while after memory is freed, it has not."""
-    source, target, start, end = _probe()
-    least_ms = 2 * PROBE_BYTES / measure_rates().copy / 1e3
     deadline = time.monotonic() + MOST_WAIT_SECONDS
-    while time.monotonic() < deadline:
-        target.copy_from_device_async(source, PROBE_BYTES)  # hides the next one's launch
-        start.record()
-        target.copy_from_device_async(source, PROBE_BYTES)
-        end.record()
-        end.synchronize()
-        if least_ms >= QUIET_SHARE * cupy.cuda.get_elapsed_time(start, end):
-            return
+    while _probe().share() < QUIET_SHARE and time.monotonic() < deadline:
+        pass
