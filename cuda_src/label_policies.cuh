@@ -26,7 +26,7 @@ struct Target {
 struct CrossEntropy : Policy {
   struct State : Exponentials {
     Real picked = 0;  // the label's logit
-    // For label smoothing: the sums of weight and of weight * (peak - logit).
+    // For label smoothing: the sums of each class's share and of share * (peak - logit).
     Real mass = 0, spread = 0;
 
     DEVICE void rebase(Real higher) {
@@ -65,9 +65,9 @@ struct CrossEntropy : Policy {
     for (int i = 0; i < COUNT; ++i) {
       terms[i] = z[i];
       if (has<SMOOTHING> && batch[i].present) {
-        Real weight = batch[i].template get<WEIGHT, Real>(1);
-        mass += weight;
-        spread += weight * (state.peak - z[i]);
+        Real share = on_each * batch[i].template get<WEIGHT, Real>(1);
+        mass += share;
+        spread += share * (state.peak - z[i]);
       }
     }
     state.add_terms(terms);
@@ -83,8 +83,8 @@ struct CrossEntropy : Policy {
     picked = state.picked;
     loss = on_label * ((peak - picked) + log_sum);
     if (has<SMOOTHING> && on_each != 0) {
-      loss += on_each * (state.spread + state.mass * log_sum);
-      total += on_each * state.mass;
+      loss += state.spread + state.mass * log_sum;
+      total += state.mass;
     }
     if (target.ignored) loss = 0;
     factor = gain * total * reciprocal(sum);

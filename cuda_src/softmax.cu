@@ -5,7 +5,7 @@
 // to write it. Both passes read shared memory when X is staged, so global memory is read once.
 // A thread with at most RESIDENT items keeps them in registers between the passes.
 //
-// A line that outgrows a block is spread over a cluster, or else split into three launches:
+// A line that outgrows a block is spread over a cluster, or else split into phases:
 // SUMMARIZE leaves a state for each part of each line, MERGE joins those, and EMIT reads X again.
 // OUT may be X itself, provided that tiles do not overlap.
 #include "label_policies.cuh"

@@ -34,7 +34,9 @@ def as_operands(operation: Operation, operands: Sequence[Any]) -> list[Any]:
             or name in _ARRAY_ROLES
             or not (operand is None or isinstance(operand, _NUMBERS) or name in _VALUE_ROLES)
         ):
-            operand = np.asarray(operand)
+            listed, operand = isinstance(operand, list | tuple), np.asarray(operand)
+            if listed and not operand.size and name in ("indices", "labels"):
+                operand = operand.astype("int64")  # NumPy takes an empty list for floats
         converted.append(operand)
     return converted
 

@@ -23,7 +23,11 @@ def keep_until(event: Any, device: Any, stream: Any, arrays: list[Any]) -> None:
     queue = device.id, id(stream), threading.get_ident()
     with _lock:
         if not _held:
-            _worker.submit(_release)
+            try:
+                _worker.submit(_release)
+            except RuntimeError:  # the main thread has ended, and the worker with it
+                event.synchronize()
+                return
         objects = _held[queue][2] if queue in _held else [stream]
         objects += arrays
         _held[queue] = device, event, objects

@@ -86,7 +86,9 @@ class Operation:
         if out is None or not both:
             return out, None
         if not isinstance(out, tuple | list) or len(out) != 2 or any(a is None for a in out):
-            raise TypeError(f"{self.name}: out must be a pair of arrays, not {type(out).__name__}")
+            items = out if isinstance(out, tuple | list) else [out]
+            given = ", ".join(type(item).__name__ for item in items)
+            raise TypeError(f"{self.name}: out must be a pair of arrays, not ({given})")
         return out[0], out[1]
 
 

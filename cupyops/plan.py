@@ -20,6 +20,8 @@ from .ops.arguments import choice
 from .program import Program
 from .request import USER_ERRORS, Layout, Request, essence, in_context
 
+_LISTABLE = ("scale", "offset", "bias", "weight")  # a list of these is host values on any back end
+
 
 def _bind(op: Any, args: Any, kwargs: Any) -> tuple[Operation, tuple[Any, ...], tuple[Any, ...]]:
     operation = OPERATIONS.get(getattr(op, "__name__", ""))
@@ -132,8 +134,11 @@ class Plan:
             planned[operation.operands.index(name)] = essence(layout)
         self._operation = dataclasses.replace(operation, planned=tuple(planned))
         self._defaults = [
-            deepcopy(operand) if layout and len(layout) == 1 else None
-            for operand, layout in zip(operands, layouts, strict=True)
+            deepcopy(operand)
+            if (layout and len(layout) == 1)
+            or (name in _LISTABLE and type(operand) in (list, tuple))
+            else None
+            for name, operand, layout in zip(operation.operands, operands, layouts, strict=True)
         ]
         self._positions = {name: n for n, name in enumerate(operation.operands)}
         self._arrays = [n for n, layout in enumerate(layouts) if layout and len(layout) > 1]
@@ -163,6 +168,8 @@ class Plan:
                 raise TypeError(
                     f"{operation.name}: the plan takes {operation.operands}, not {name}"
                 )
+        if operands[0] is None:
+            raise TypeError(f"{operation.name}: the plan needs {operation.operands[0]}")
         return call(operation, tuple(operands), self._options)
 
     def _table(self) -> Table:

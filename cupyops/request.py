@@ -63,9 +63,10 @@ class Request(NamedTuple):
     def _check_planned(self, planned: Sequence[Layout]) -> None:
         names = self.operation.operands
         for name, layout, wanted in zip(names, self.layouts, planned, strict=True):
-            if essence(layout) != wanted and not (
-                layout is None and name in self.operation.outputs
-            ):
+            left_out = layout is None and name in self.operation.outputs
+            # Beside a NumPy input, host values have become an array that is on no device.
+            as_values = layout is not None and layout[-1] is None and layout[:1] == wanted
+            if essence(layout) != wanted and not left_out and not as_values:
                 raise ValueError(
                     f"the plan needs {name} to be {_words(wanted)}, not {_words(essence(layout))}"
                 )

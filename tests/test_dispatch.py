@@ -1,5 +1,6 @@
 """Which kernel is picked, and what every plan must respect. Most of it needs no memory."""
 
+import itertools
 from math import prod
 
 import ml_dtypes
@@ -308,3 +309,14 @@ def test_scratch_stays_within_a_hundredth_of_the_input(name, limits):
         assert_launchable(planned)
         inputs = sum(prod(a.shape) * a.dtype.itemsize for a in args if isinstance(a, Spec))
         assert planned.scratch_bytes <= inputs // 100 + 2**20, (args, kwargs)
+
+
+@pytest.mark.parametrize("name", SCRATCH_USERS)
+@pytest.mark.parametrize("dtype", ["uint8", "float16"])
+def test_scratch_stays_small_where_narrow_columns_begin_to_need_parts(name, dtype):
+    op, arguments = SCRATCH_USERS[name]
+    for length, inner in itertools.product([600, 1100, 2100, 4200, 8300], [1, 40, 128, 1000]):
+        x = Spec((2**30 // (length * inner), length, inner), dtype)
+        args, kwargs = arguments(x, 1)
+        inputs = sum(prod(a.shape) * a.dtype.itemsize for a in args if isinstance(a, Spec))
+        assert program(op, *args, **kwargs).scratch_bytes <= inputs // 100 + 2**20, x

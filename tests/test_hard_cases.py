@@ -127,3 +127,15 @@ def test_repeated_calls_give_the_same_bits():
 def test_empty_arrays():
     assert run(cupyops.space_to_depth, np.zeros((0, 5, 6, 6)), 3, "NCHW").shape == (0, 45, 2, 2)
     assert run(cupyops.logsumexp, np.zeros((3, 0)), 1).tolist() == [-np.inf] * 3
+
+
+def test_an_empty_list_of_labels():
+    assert cupyops.one_hot([], 3).shape == (0, 3)
+    assert cupyops.cross_entropy(np.zeros((0, 3)), [], reduction="sum") == 0
+
+
+def test_a_scale_of_one_item_may_have_more_axes_than_the_input():
+    x, two = np.float32([[1, 2, 3], [4, 1, 1]]), [[[2.0]]]
+    assert_parity(cupyops.softmax, x, 1, scale=two)
+    assert_parity(cupyops.softmax_backward, x, x, 1, scale=two)
+    assert_parity(cupyops.cross_entropy, x, np.array([0, 2]), return_grad=True, grad_scale=two)

@@ -1,5 +1,7 @@
 """Borrowed arrays live until their stream's work is done, and no longer."""
 
+import subprocess
+import sys
 import threading
 import weakref
 from unittest import mock
@@ -23,3 +25,20 @@ def test_arrays_are_held_until_the_last_event_of_each_stream():
     done.set()
     assert released.acquire(timeout=60)
     assert released.acquire(timeout=60)
+
+
+def test_a_thread_that_outlives_the_main_one_waits_by_itself():
+    script = """
+import threading
+from unittest import mock
+from cupyops import keeper
+
+def job():
+    threading.main_thread().join()
+    event = mock.Mock(synchronize=lambda: print("waited"))
+    keeper.keep_until(event, mock.MagicMock(id=0), None, [])
+
+threading.Thread(target=job).start()
+"""
+    process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (process.stdout, process.stderr) == ("waited\n", "")

@@ -324,3 +324,14 @@ def test_a_loss_planned_without_smoothing_leaves_it_out_as_a_call_does():
     assert plan.run(x, labels).get() == ops.cross_entropy(x, labels).get()
     with pytest.raises(ValueError, match="label_smoothing to be left out"):
         plan.run(x, labels, label_smoothing=0.1)
+
+
+@pytest.mark.parametrize("place", [np.asarray, cupy.asarray], ids=["numpy", "cupy"])
+def test_host_values_stay_as_configured_on_either_back_end(place):
+    x = place(np.ones((2, 3), "float32"))
+    for planned, values in (x, [1, 2, 3]), (Spec(x.shape, x.dtype), np.array([1, 2, 3])):
+        plan = configure(ops.convert, planned, "int8", scale=values, offset=1)
+        assert plan.run(x).tolist() == [[2, 3, 4]] * 2
+        assert plan.run(x, offset=np.array(2.0)).tolist() == [[3, 4, 5]] * 2
+    with pytest.raises(TypeError, match="the plan needs x"):
+        plan.run()

@@ -111,3 +111,10 @@ def test_a_mean_over_many_float16_labels_keeps_its_scaled_gradient():
     x, labels = np.zeros((70_000, 2), "float16"), np.zeros(70_000, "int32")
     _, grad = assert_parity(cupyops.cross_entropy, x, labels, return_grad=True, grad_scale=70_000)
     assert grad.get()[-1].tolist() == [-0.5, 0.5]
+
+
+def test_smoothing_over_the_lowest_floats_stays_finite():
+    lowest = np.finfo("float32").min
+    x = np.float32([[lowest, lowest, 0, 1]])
+    loss = assert_parity(cupyops.cross_entropy, x, np.array([2]), label_smoothing=0.1)
+    assert np.isfinite(loss.get())

@@ -52,7 +52,10 @@ def as_dtype(value: Any) -> np.dtype[Any]:
     if type(value).__module__ == "torch":
         value = str(value).removeprefix("torch.")
     if isinstance(value, str) and value.lower() == "bfloat16":
-        import ml_dtypes  # NumPy knows the name only once this is imported
+        try:
+            import ml_dtypes  # NumPy knows the name only once this is imported
+        except ImportError:
+            raise TypeError("bfloat16 needs the package ml_dtypes; install it") from None
 
         return np.dtype(ml_dtypes.bfloat16)
     if value is None:

@@ -59,7 +59,7 @@ def host_array(values: HostValues, dtype: np.dtype[Any], encode: Callable[..., b
 def encode_real(name: str, dtype: np.dtype[Any], value: Any) -> bytes:
     if type(value) is float and abs(value) < 1e38:  # the common case, and NumPy takes 2 us
         return struct.pack(dtype.char, value)
-    items = np.asarray(float(value) if type(value) is int else value)
+    items = np.asarray(float(value) if type(value) is int and dtype != BOOL else value)
     check_kind(name, items.dtype, "b" if dtype == BOOL else "bif")
     with np.errstate(over="ignore"):
         return items.astype(dtype).tobytes()

@@ -49,7 +49,10 @@ def _logits(
     result = natural if dtype is None else operands.check_kind("dtype", as_dtype(dtype), "f")
     real = working_type(natural, result)
     if b is not None:
-        x = x.broadcast(np.broadcast_shapes(x.shape, b.shape))
+        try:
+            x = x.broadcast(np.broadcast_shapes(x.shape, b.shape))
+        except ValueError:
+            raise ValueError(f"b of shape {b.shape} does not broadcast with a") from None
     modifiers = {
         "SCALE": operands.scalar(scale, real),
         "BIAS": operands.values(bias, real),

@@ -12,6 +12,7 @@ from ..problems import OUT, MemoryFormat, Reduction, X, reduction
 from .launch import WARP, Declined, Launch, ceil_div, ceil_power_of_two, floor_power_of_two
 from .softmax_launch import (
     BATCH,
+    BLOCK_RESERVE,
     THREADS,
     Design,
     item_bytes,
@@ -43,10 +44,14 @@ RESIDENT_COSTS = {6: 0.0, 4: 0.005, 3: 0.015, 2: 0.06, 1: 0.35}
 CLUSTER_COST = 0.03
 EXCHANGE_COST = 0.75  # for each byte of a state that a cluster's blocks exchange
 BUSY_THREADS = 1400  # on a multiprocessor
-RUN_COST, PARTIAL_COST, OVERLAP_COST = 8, 110, 0.5  # in bytes, as in copy_box.py
-SPLIT_COST = 0.55
+RUN_COST, PARTIAL_COST, OVERLAP_COST = 8, 110, 0.5  # copy_box.py says what they mean
+SPLIT_COST, READ_ONLY_SPLIT_COST = 0.55, 0.1
+GOOD_ENOUGH = 0.02
+RAGGED_PADDING = 24  # bytes of shared memory, on average, for a run that starts inside a chunk
+SPARE_SHARED = BLOCK_RESERVE + 512  # besides the tile and the states: room to align each array
+WHOLE_WIDTH_BYTES = 2048  # up to here, a streamed tile takes all the columns
 SHORT_ROW_BYTES = 36 * 1024
-STREAM_BYTES = 32 * 1024
+STREAM_BYTES, DOUBLE_STREAM_BYTES = 32 * 1024, 48 * 1024  # the second for float64 columns
 SPREAD_BYTES = 8 * 1024  # the least that a block takes of a row when there are few rows
 STREAM_WIDTH_BYTES = 256
 CACHED_TILE_BYTES = 32 * 1024  # up to here, a second pass over global memory hits the caches
@@ -197,15 +202,19 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
     ragged = bool(overlap)
     if problem.in_place:
         overlap = 0  # a neighbour may already have overwritten the shared columns
-    padding = 0 if columns_fill_sectors(problem.arrays[X], X, levels) else 24 * size // itemsize
-    best = (SPLIT_COST if "OUT" in problem.roles else 0.1, cut(1, 1), 0, 0)
+    padding = (
+        0
+        if columns_fill_sectors(problem.arrays[X], X, levels)
+        else RAGGED_PADDING * size // itemsize
+    )
+    best = (SPLIT_COST if "OUT" in problem.roles else READ_ONLY_SPLIT_COST, cut(1, 1), 0, 0)
     for cluster in 1, 2, 4, 8:
-        if cluster > limits.largest_cluster or best[0] < 0.02 + CLUSTER_COST:
+        if cluster > limits.largest_cluster or best[0] < GOOD_ENOUGH + CLUSTER_COST:
             break
         height = ceil_div(length, cluster)
         for resident, cost in RESIDENT_COSTS.items():
             threads = min(BUSY_THREADS // resident, 2 * THREADS * 4 // problem.real.itemsize)
-            room = limits.shared_per_multiprocessor // resident - 1536
+            room = limits.shared_per_multiprocessor // resident - SPARE_SHARED
             room -= (
                 2
                 * THREADS
@@ -261,13 +270,14 @@ def _streaming_design(problem: Reduction, levels: Levels, overlap: int = 0) -> D
     narrow = min(max(narrow, 2 * WARP), THREADS // 2)
     width = narrow if inner > THREADS // 2 else inner
     if "OUT" in problem.roles:
-        width = inner if inner * size <= 2048 and _is_dense_slab(levels) else THREADS
+        width = inner if inner * size <= WHOLE_WIDTH_BYTES and _is_dense_slab(levels) else THREADS
     across = cut(inner, width, sector_items(problem.arrays[X]), overlap)
     wide = across.size > narrow and (many_lanes or not _needs_many_registers(problem))
     threads = 2 * THREADS if wide and "OUT" not in problem.roles else THREADS
     tile_bytes = TILE_BYTES
     if "OUT" not in problem.roles:  # where fewer blocks fit, each must load more at a time
-        tile_bytes = STREAM_BYTES * (4 if wide else 3 if problem.real.itemsize == 8 else 2) // 2
+        tile_bytes = DOUBLE_STREAM_BYTES if problem.real.itemsize == 8 else STREAM_BYTES
+        tile_bytes = 2 * STREAM_BYTES if wide else tile_bytes
     items = cut(length, tile_bytes // (across.size * size))
     return _column_design(problem, levels, across, items, 1, threads)
 

@@ -67,9 +67,10 @@ def in_parts(
     allowed = (input_bytes // 128 + 2**19) // (strands * state)
     needed = ceil_div(items.tiles, MOST_ITEMS_PER_LANE * design.lanes // items.size or 1)
     needs_states = "OUT" in problem.roles or strands > lines
-    if needed > allowed and design.staged and needs_states:
+    if needed > allowed and design.staged and (needs_states or needed > 1):
         raise Declined("its lines are so short that their states would take too much memory")
-    steps = ceil_div(items.tiles, max(needed, min(wanted, allowed)))
+    # An unstaged line has eight lanes or more, so even the allowed parts keep their sums short.
+    steps = ceil_div(items.tiles, max(1, min(max(needed, wanted), allowed)))
     parts = ceil_div(items.tiles, steps)
     design = design._replace(cuts=[across, items._replace(tiles=parts), slabs], steps=steps)
     if parts == 1 and not needs_states:

@@ -35,6 +35,8 @@ def multiply_add(x: Array, scale: Any, offset: Any, working: np.dtype) -> Array:
         None if operand is None else np.asarray(operand).astype(working, copy=False)
         for operand in (scale, offset)
     )
+    if scale is not None and scale.size == 1:  # it may have more axes than x
+        scale = scale.reshape(())
     result = np.empty_like(x, working)
     if x.dtype.kind == "V":  # bfloat16
         x = x.astype(working)

@@ -84,7 +84,7 @@ def cross_entropy(
         if not return_grad:
             return loss
 
-        gain = _rounded(grad_scale, working) / divisor
+        gain = _rounded(np.reshape(grad_scale, ()), working) / divisor
         np.exp(lines, out=lines)
         lines *= np.where(valid[..., None], gain * (on_label + on_each.sum()), np.nan)
         if smoothing:
@@ -101,5 +101,5 @@ def _rounded(value: Any, working: np.dtype) -> Array:
 
 def _scaled(values: Array, scale: Any, working: np.dtype) -> Array:
     if scale is not None:
-        values *= np.asarray(scale).astype(working)
+        values *= np.reshape(scale, ()).astype(working)
     return values

@@ -103,7 +103,7 @@ def _check_backward(name: str, results: list[Array], arguments: Arguments) -> No
     grad, y, scale = np.asarray(arguments["grad"]), np.asarray(arguments["y"]), 1.0
     dtype, working = float_types(grad, y)
     if arguments.get("scale") is not None:
-        scale = float(_widen(arguments["scale"], working))
+        scale = _widen(arguments["scale"], working).item()
     grad, y, axes = _widen(grad, working), _widen(y, working), arguments["axis"]
     exact = getattr(reference, name)(grad, y, axes, scale=scale)
     _require_types(name, results, (exact.shape, dtype))
@@ -140,7 +140,7 @@ def _gradient_terms(logits: Array, grad: Array, arguments: Arguments) -> Array:
     weights = np.ones(classes) if arguments.get("weight") is None else arguments["weight"]
     smoothing = float(arguments.get("label_smoothing", 0))
     target = reference.one_hot(labels, classes, dtype=np.float64) * weights
-    gain = np.float64(arguments.get("grad_scale", 1))
+    gain = np.float64(np.reshape(arguments.get("grad_scale", 1), ()))
     if arguments.get("reduction", "mean").lower() == "mean":
         gain /= target[labels != arguments.get("ignore_index", -100)].sum()
     target = gain * ((1 - smoothing) * target + smoothing * weights / classes)
