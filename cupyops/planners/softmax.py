@@ -213,7 +213,7 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
             break
         height = ceil_div(length, cluster)
         for resident, cost in RESIDENT_COSTS.items():
-            threads = min(BUSY_THREADS // resident, 2 * THREADS * 4 // problem.real.itemsize)
+            threads = BUSY_THREADS // resident
             room = limits.shared_per_multiprocessor // resident - SPARE_SHARED
             room -= (
                 2
@@ -263,21 +263,22 @@ def _streaming_design(problem: Reduction, levels: Levels, overlap: int = 0) -> D
         slabs = cut(count(levels.slabs), THREADS // lanes)
         return Design(levels, [cut(1, 1), items, slabs], lanes, True)
     inner, size = count(levels.columns), item_bytes(problem, levels.columns[0])
-    # Where states would outgrow the scratch memory, more lanes to a column make its parts fewer.
-    itemsize = problem.arrays[X].dtype.itemsize
-    many_lanes = state_bytes(problem) > 6 * itemsize or length < 8 * MOST_ITEMS_PER_LANE
-    narrow = 2 * WARP if many_lanes else STREAM_WIDTH_BYTES // itemsize
-    narrow = min(max(narrow, 2 * WARP), THREADS // 2)
-    width = narrow if inner > THREADS // 2 else inner
+    multiple, itemsize = sector_items(problem.arrays[X]), problem.arrays[X].dtype.itemsize
+    threads, tile_bytes = THREADS, TILE_BYTES
     if "OUT" in problem.roles:
-        width = inner if inner * size <= WHOLE_WIDTH_BYTES and _is_dense_slab(levels) else THREADS
-    across = cut(inner, width, sector_items(problem.arrays[X]), overlap)
-    wide = across.size > narrow and (many_lanes or not _needs_many_registers(problem))
-    threads = 2 * THREADS if wide and "OUT" not in problem.roles else THREADS
-    tile_bytes = TILE_BYTES
-    if "OUT" not in problem.roles:  # where fewer blocks fit, each must load more at a time
-        tile_bytes = DOUBLE_STREAM_BYTES if problem.real.itemsize == 8 else STREAM_BYTES
-        tile_bytes = 2 * STREAM_BYTES if wide else tile_bytes
+        whole = inner * size <= WHOLE_WIDTH_BYTES and _is_dense_slab(levels)
+        across = cut(inner, inner if whole else THREADS, multiple, overlap)
+    else:
+        # Where states would outgrow the scratch memory, more lanes to a column make fewer parts.
+        many_lanes = state_bytes(problem) > 6 * itemsize or length < 8 * MOST_ITEMS_PER_LANE
+        widest = min(STREAM_WIDTH_BYTES // itemsize, THREADS // 2)
+        narrow = 2 * WARP if many_lanes else max(2 * WARP, widest)
+        across = cut(inner, narrow if inner > THREADS // 2 else inner, multiple, overlap)
+        # Where fewer blocks fit, each must load more at a time.
+        if across.size > narrow and (many_lanes or not _needs_many_registers(problem)):
+            threads, tile_bytes = 2 * THREADS, 2 * STREAM_BYTES
+        else:
+            tile_bytes = DOUBLE_STREAM_BYTES if problem.real.itemsize == 8 else STREAM_BYTES
     items = cut(length, tile_bytes // (across.size * size))
     return _column_design(problem, levels, across, items, 1, threads)
 
