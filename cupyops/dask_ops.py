@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.layers import ArrayBlockIdDep
 
 import cupyops
 
@@ -22,6 +23,7 @@ from .ops.strided_slice import basic_index
 
 Array = Any  # A Dask array, or one of its chunks.
 Axes = tuple[int, ...]
+Chunks = tuple[tuple[int, ...], ...]
 Options = dict[str, Any]
 
 _INPUTS = ("x", "a", "indices")
@@ -72,7 +74,11 @@ def _lazy(name: str, key: str, value: Any) -> Array:
         )
     if value.size == 0:
         return da.from_array(np.empty_like(value._meta, shape=value.shape), -1, asarray=False)
-    return value.rechunk(tuple(tuple(filter(None, sizes)) for sizes in value.chunks))
+    return _rechunked(value, tuple(tuple(filter(None, sizes)) for sizes in value.chunks))
+
+
+def _rechunked(x: Array, chunks: Chunks) -> Array:
+    return x if chunks == x.chunks else x.rechunk(chunks)
 
 
 def _refuse_mixed_chunks(name: str, arrays: dict[str, Array]) -> None:
@@ -102,23 +108,8 @@ def _align(arrays: list[Array]) -> list[Array]:
     return list(da.unify_chunks(*itertools.chain.from_iterable(pairs))[1])
 
 
-def _apply(function: Any, names: tuple[str, ...], x: Array, *chunks: Array, **place: Any) -> Array:
-    return function(x, **dict(zip(names, chunks, strict=True)), **place)
-
-
-def _job(function: partial[Any], operands: Options) -> Any:
-    """One node that all tasks share. Dask then does not fuse each task with a chunk that is
-    already in memory, which would take it longer than the kernel runs."""
-    return dask.delayed(partial(_apply, function, tuple(operands)), pure=True, traverse=False)
-
-
-def _call(job: Any, *chunks: Array) -> Array:
-    return job(*chunks)
-
-
-def _call_with_id(job: Any, *chunks: Array, block_id: Any = None) -> Array:
-    """map_blocks tells a function with this keyword which chunk it has."""
-    return job(*chunks, block_id=block_id)
+def _apply(function: Any, names: tuple[str, ...], x: Array, *chunks: Array) -> Array:
+    return function(x, **dict(zip(names, chunks, strict=True)))
 
 
 def _map(
@@ -126,21 +117,42 @@ def _map(
     x: Array,
     operands: Options,
     dtype: Any,
-    call: Any = _call,
-    **layout: Any,
+    chunks: Chunks | None = None,
+    axes: Sequence[int] | None = None,
 ) -> Array:
-    """`function(chunk, **operands' chunks)` for each chunk; `layout` is as for map_blocks."""
-    rank = len(layout.get("chunks", x.chunks))
-    return da.map_blocks(
-        call,
-        _job(function, operands),
-        x,
-        *operands.values(),
-        token=function.func.__name__.strip("_"),
-        dtype=dtype,
-        meta=da.utils.meta_from_array(x, rank, dtype),
-        **layout,
+    """`function(chunk, **operands' chunks)` for each chunk, into a result with these chunks.
+
+    `axes` are the result's: x's by their numbers, and new ones by negative numbers. Along an axis
+    of x that is left out, the chunks are joined first.
+    """
+    own = tuple(range(x.ndim))
+    axes, chunks = own if axes is None else tuple(axes), x.chunks if chunks is None else chunks
+    sizes = dict(zip(axes, chunks, strict=True))
+    names = [getattr(array, "name", None) for array in (x, *operands.values())]
+    key = dask.base.tokenize(function, *operands, *names)
+    task: Any = partial(_apply, function, tuple(operands))
+    arguments: list[Any] = []
+    if not operands:
+        # One node that all tasks share. Dask then does not fuse each task with a chunk that is
+        # already in memory, which would take it longer than the kernel runs.
+        task, arguments = _call, [dask.delayed(function, f"job-{key}", traverse=False), None]
+    for array in x, *operands.values():
+        arguments += array, own
+    return da.blockwise(
+        task,
+        axes,
+        *arguments,
+        name=f"{function.func.__name__.strip('_')}-{key}",
+        meta=np.empty_like(x._meta, dtype, shape=(0,) * len(axes)),
+        adjust_chunks=sizes,
+        new_axes={axis: sizes[axis] for axis in axes if axis not in own},
+        align_arrays=False,
+        concatenate=True,
     )
+
+
+def _call(function: Any, x: Array) -> Array:
+    return function(x)
 
 
 def _chunkwise(op: Any, x: Array, operands: Options, options: Options, dtype: Any) -> Array:
@@ -150,7 +162,8 @@ def _chunkwise(op: Any, x: Array, operands: Options, options: Options, dtype: An
 def _one_hot(op: Any, x: Array, operands: Options, options: Options, dtype: Any) -> Array:
     axis = int(options["axis"]) % (x.ndim + 1)
     chunks = (*x.chunks[:axis], (int(options["num_classes"]),), *x.chunks[axis:])
-    return _map(partial(op, **options), x, {}, dtype, new_axis=axis, chunks=chunks)
+    axes = (*range(axis), -1, *range(axis, x.ndim))
+    return _map(partial(op, **options), x, {}, dtype, chunks, axes)
 
 
 def _strided_slice(op: Any, x: Array, operands: Options, options: Options, dtype: Any) -> Array:
@@ -162,19 +175,19 @@ def _strided_slice(op: Any, x: Array, operands: Options, options: Options, dtype
         outer.append(slice(None) if whole else entry)
         if not isinstance(entry, int):
             inner.append(entry if whole else slice(None))
-    view = x[tuple(outer)]
+    view = x if all(entry == slice(None) for entry in outer) else x[tuple(outer)]
     inner += [slice(None)] * (view.ndim - len(inner))
     pairs = zip(view.chunks, inner, strict=True)
     chunks = tuple(tuple(len(range(size)[entry]) for size in sizes) for sizes, entry in pairs)
     bounds = ([getattr(entry, part) for entry in inner] for part in ("start", "stop", "step"))
     function = partial(op, **dict(zip(("begin", "end", "strides"), bounds, strict=True)))
-    return _map(function, view, {}, dtype, chunks=chunks)
+    return _map(function, view, {}, dtype, chunks)
 
 
 def _reorder(op: Any, x: Array, operands: Options, options: Options, dtype: Any) -> Array:
     source, target = (letters(name, options[name]) for name in ("source", "target"))
-    job = _job(partial(op, **options), {})
-    return da.blockwise(_call, target, job, None, x, source, token="reorder", meta=x._meta)
+    axes = [source.index(letter) for letter in target]
+    return _map(partial(op, **options), x, {}, dtype, tuple(x.chunks[a] for a in axes), axes)
 
 
 def _multiples(sizes: tuple[int, ...], unit: int) -> tuple[int, ...]:
@@ -200,7 +213,7 @@ def _shuffle(op: Any, x: Array, operands: Options, options: Options, dtype: Any)
         unit = before.get(letter, 1)
         source.append(_multiples((sum(sizes),) if whole else sizes, unit))
         result.append(tuple(size // unit * after.get(letter, 1) for size in source[-1]))
-    return _map(partial(op, **options), x.rechunk(tuple(source)), {}, dtype, chunks=tuple(result))
+    return _map(partial(op, **options), _rechunked(x, tuple(source)), {}, dtype, tuple(result))
 
 
 def _take_axes(x: Array, options: Options) -> tuple[Axes, bool]:
@@ -209,7 +222,7 @@ def _take_axes(x: Array, options: Options) -> tuple[Axes, bool]:
     return axes, any(x.numblocks[axis] > 1 for axis in axes)
 
 
-def _per_chunk(x: Array, axes: Axes) -> tuple[tuple[int, ...], ...]:
+def _per_chunk(x: Array, axes: Axes) -> Chunks:
     """The chunks of an array that holds one item for each of `x`'s chunks along `axes`."""
     return tuple(
         (1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(x.chunks)
@@ -219,16 +232,30 @@ def _per_chunk(x: Array, axes: Axes) -> tuple[tuple[int, ...], ...]:
 def _statistics(
     function: partial[Any], x: Array, operands: Options, axes: Axes, count: int, dtype: Any
 ) -> Array:
-    """`count` statistics for each chunk, on a new first axis, with those of one line together."""
+    """`count` statistics for each chunk, on a new first axis."""
     chunks = ((count,), *_per_chunk(x, axes))
-    statistics = _map(function, x, operands, dtype, new_axis=0, chunks=chunks)
-    whole: dict[int, Any] = dict.fromkeys((0, *(axis + 1 for axis in axes)), -1)
-    gathered = statistics.rechunk(whole)
-    if math.prod(gathered.chunksize) * gathered.itemsize <= _STATISTICS_CHUNK_BYTES:
-        return gathered
-    # Chunks that are thin along the axes have statistics nearly as large as themselves.
-    free = dict.fromkeys(range(statistics.ndim), "auto")
-    return statistics.rechunk(free | whole, block_size_limit=_STATISTICS_CHUNK_BYTES)
+    return _map(function, x, operands, dtype, chunks, range(-1, x.ndim))
+
+
+def _merge(
+    function: partial[Any], statistics: Array, axes: Axes, dtype: Any, count: int | None = None
+) -> Array:
+    """Calls `function` on all the statistics of a line together.
+
+    It gives `count` results for the line, on the first axis, or else one for each chunk.
+    """
+    joined = (0, *(axis + 1 for axis in axes))
+    sizes = [(statistics.shape[n],) if n in joined else s for n, s in enumerate(statistics.chunks)]
+    if math.prod(map(max, sizes)) * statistics.itemsize > _STATISTICS_CHUNK_BYTES:
+        # Chunks that are thin along the axes have statistics nearly as large as themselves.
+        wanted = {n: -1 if n in joined else "auto" for n in range(statistics.ndim)}
+        statistics = statistics.rechunk(wanted, block_size_limit=_STATISTICS_CHUNK_BYTES)
+        sizes = statistics.chunks
+    labels = [~n if n in joined else n for n in range(statistics.ndim)]
+    if count is None:
+        return _map(function, statistics, {}, dtype, tuple(sizes[1:]), labels[1:])
+    chunks = [(1,) if n in joined else sizes[n] for n in range(1, statistics.ndim)]
+    return _map(function, statistics, {}, dtype, ((count,), *chunks), labels)
 
 
 def _stacked_logsumexp(a: Array, **options: Any) -> Array:
@@ -255,9 +282,7 @@ def _logsumexp(op: Any, a: Array, operands: Options, options: Options, dtype: An
     function = partial(_stacked_logsumexp, **first)
     result = _statistics(function, a, operands, axes, 1 + first["return_sign"], first["dtype"])
     if split:
-        kept = [(1,) if axis in axes else sizes for axis, sizes in enumerate(result.chunks[1:])]
-        chunks = ((1 + signed,), *kept)
-        result = _map(partial(_merged_logsumexp, **final), result, {}, dtype, chunks=chunks)
+        result = _merge(partial(_merged_logsumexp, **final), result, axes, dtype, 1 + signed)
     index = [0 if axis in axes and not keepdims else slice(None) for axis in range(a.ndim)]
     return (result[(0, *index)], result[(1, *index)]) if signed else result[(0, *index)]
 
@@ -269,9 +294,12 @@ def _chunk_mass(x: Array, *, scale: Any, bias: Any, dtype: Any, **options: Any) 
     """
     if scale is not None or bias is not None:
         x = cupyops.convert(x, dtype, scale=scale, offset=bias)
-    rounded = cupyops.logsumexp(x, keepdims=True, dtype=dtype, **options)
-    remainder = cupyops.logsumexp(x, keepdims=True, dtype=dtype, bias=-rounded, **options)
-    return np.stack([rounded, remainder])
+    shape = [1 if axis in options["axis"] else extent for axis, extent in enumerate(x.shape)]
+    masses = np.empty_like(x, dtype, "C", shape=(2, *shape))
+    options |= {"keepdims": True, "dtype": dtype}
+    rounded = cupyops.logsumexp(x, out=masses[0], **options)
+    cupyops.logsumexp(x, bias=-rounded, out=masses[1], **options)
+    return masses
 
 
 def _chunk_shares(masses: Array, *, op: Any, axis: Axes) -> Array:
@@ -283,13 +311,13 @@ def _chunk_shares(masses: Array, *, op: Any, axis: Axes) -> Array:
 
 
 def _scaled_to_share(
-    x: Array, *, op: Any, shares: Array, block_id: Axes, dtype: Any, **options: Any
+    x: Array, *, op: Any, shares: Array, place: Axes, dtype: Any, **options: Any
 ) -> Array:
     """A chunk's part of the result: its own distribution, weighted by its share of the line."""
     index = [slice(None)] * x.ndim
     for axis in options["axis"]:
         if shares.shape[axis] > 1:
-            index[axis] = slice(block_id[axis], block_id[axis] + 1)
+            index[axis] = slice(place[axis], place[axis] + 1)
     share = shares[tuple(index)]
     logs = op is cupyops.log_softmax
     nothing, where = -math.inf if logs else 0.0, options.pop("where")
@@ -309,12 +337,12 @@ def _softmax(op: Any, x: Array, operands: Options, options: Options, dtype: Any)
     working = working_type(float_type(x.dtype), dtype)
     function = partial(_chunk_mass, **options | {"dtype": working})
     masses = _statistics(function, x, operands, axes, 2, working)
-    function = partial(_chunk_shares, op=op, axis=axes)
-    shares = _map(function, masses, {}, working, drop_axis=0, chunks=masses.chunks[1:])
+    shares = _merge(partial(_chunk_shares, op=op, axis=axes), masses, axes, working)
     if any(shares.chunks[n] != x.chunks[n] for n in range(x.ndim) if n not in axes):
         shares = shares.rechunk(_per_chunk(x, axes))  # they were too large to keep together
     function = partial(_scaled_to_share, op=op, **options | {"dtype": dtype})
-    return _map(function, x, operands | {"shares": shares}, dtype, _call_with_id, chunks=x.chunks)
+    operands = operands | {"shares": shares, "place": ArrayBlockIdDep(x.chunks)}
+    return _map(function, x, operands, dtype)
 
 
 _BUILDERS: dict[str, Callable[[Any, Array, Options, Options, Any], Any]] = {
