@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from . import interop
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 CACHED_PLANS = 2048
 
 _dumps = pickle.dumps
-_entries: dict[type, Callable[..., Any]] = {}  # CuPy's array type, once it has been seen
+_entries: dict[type, Callable[..., Any]] = {}  # for the types of the GPU arrays seen so far
 NUMBER = ((),)  # the layout of one
 
 
@@ -43,11 +43,29 @@ def call(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ..
 
 
 def _route(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
-    if not _entries and interop.library_of(operands[0]) == "cupy":
+    first = operands[0]
+    library = interop.library_of(first)
+    if library == "cupy":
         from . import runtime, shortcut
 
         _entries[runtime.ndarray] = shortcut.call
+    elif library and (backend := interop.own_backend(operation.name, first)):
+        entry = _entries[type(first)] = partial(_call_on_own, backend)
+        return entry(operation, operands, options)
     return interop.route(call_on, operation, operands, options)
+
+
+def _call_on_own(
+    backend: Backend, operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ...]
+) -> Any:
+    """Skips the routing for inputs that are all of one library's kind, or host values."""
+    for name, operand in zip(operation.operands, operands, strict=True):
+        if operand is None:
+            continue
+        simple = type(operand) is backend.array_type or isinstance(operand, interop.PLAIN)
+        if not simple or name in operation.outputs:
+            return interop.route(call_on, operation, operands, options)
+    return call_on(backend, operation, operands, options)
 
 
 def call_on(
@@ -61,11 +79,11 @@ def call_on(
             layouts.append(None)
             continue
         kind = type(operand)
-        if kind is array_type:
-            operand, layout = backend.inspect(operand)
+        if kind is array_type and (inspected := backend.inspect(operand)):
+            operand, layout = inspected
         elif kind is int or kind is float:
             layout = NUMBER
-        elif interop.is_on_host(operand):
+        elif kind is not array_type and interop.is_on_host(operand):
             layout = (interop.host_shape(operation, operand),)
         else:
             return interop.route(call_on, operation, operands, options)

@@ -17,7 +17,7 @@ from .limits import MAX_HOST_VALUES
 from .operation import Operation
 
 _CUDA_DEVICE_TYPES = (2, 13)  # DLPack's kDLCUDA and kDLCUDAManaged
-_PLAIN = (np.ndarray, np.generic, int, float, complex, list, tuple, range, type(None))
+PLAIN = (np.ndarray, np.generic, int, float, complex, list, tuple, range, type(None))
 _ADAPTERS = {"torch": "torch_arrays", "jax": "jax_arrays"}
 _ARRAY_TYPES = (
     ("cupy", "cupy", "ndarray"),
@@ -34,14 +34,14 @@ def library_of(value: Any) -> str:
 
 @lru_cache(256)
 def _library(kind: type) -> str:
-    for library, module, name in () if issubclass(kind, _PLAIN) else _ARRAY_TYPES:
+    for library, module, name in () if issubclass(kind, PLAIN) else _ARRAY_TYPES:
         if issubclass(kind, getattr(sys.modules.get(module), name, ())):
             return library
     return ""
 
 
 def is_on_gpu(value: Any) -> bool:
-    if isinstance(value, _PLAIN):
+    if isinstance(value, PLAIN):
         return False
     library = library_of(value)
     if library == "torch":
@@ -54,7 +54,7 @@ def is_on_gpu(value: Any) -> bool:
 
 
 def is_on_host(value: Any) -> bool:
-    return isinstance(value, _PLAIN) or not (is_on_gpu(value) or library_of(value) == "dask")
+    return isinstance(value, PLAIN) or not (is_on_gpu(value) or library_of(value) == "dask")
 
 
 def host_shape(operation: Operation, value: Any) -> Shape:
@@ -91,22 +91,13 @@ def load_runtime(name: str) -> ModuleType:
         ) from error
 
 
-def _own_backend(operation: Operation, operands: tuple[Any, ...]) -> Any:
-    """For ordinary GPU arrays of one library, and host values: its back end. Else None."""
-    kind = type(operands[0])
-    if (adapter := _ADAPTERS.get(library_of(operands[0]))) is None:
+def own_backend(name: str, array: Any) -> Any:
+    """For an ordinary GPU array of a library that has a back end: that. Else None."""
+    adapter = _ADAPTERS.get(library_of(array))
+    if adapter is None or not _module(adapter).is_ordinary(array):
         return None
-    module = _module(adapter)
-    for role, operand in zip(operation.operands, operands, strict=True):
-        if operand is None:
-            continue
-        simple = (
-            module.is_ordinary(operand) if type(operand) is kind else isinstance(operand, _PLAIN)
-        )
-        if not simple or role in operation.outputs:
-            return None
-    load_runtime(operation.name)
-    return module.backend(kind)
+    load_runtime(name)
+    return _module(adapter).backend(type(array))
 
 
 def route(
@@ -115,17 +106,18 @@ def route(
     operands: tuple[Any, ...],
     options: tuple[Any, ...],
 ) -> Any:
-    """Runs a call whose operands are not all plain CuPy arrays and host values."""
-    if backend := _own_backend(operation, operands):
-        return call(backend, operation, operands, options)
+    """Runs a call whose operands are not all ordinary arrays of one back end, and host values."""
+    for operand in operands:
+        if not isinstance(operand, PLAIN):
+            break
+    else:
+        return host.call(operation, operands, options)
     name = operation.name
     foreign = [
         (role, operand, library_of(operand))
         for role, operand in zip(operation.operands, operands, strict=True)
-        if not isinstance(operand, _PLAIN)
+        if not isinstance(operand, PLAIN)
     ]
-    if not foreign:
-        return host.call(operation, operands, options)
     for role, operand, library in foreign:
         if library == "dask":
             return _module("dask_ops").run(name, operation.join(operands, options))

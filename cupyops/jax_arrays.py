@@ -12,6 +12,7 @@ import numpy as np
 from . import host
 from .layout import dense_strides
 from .operation import Operation
+from .request import Layout
 
 if TYPE_CHECKING:
     from .program import Program
@@ -40,7 +41,6 @@ def _refuse_narrowing(operation: Operation, results: Iterable[Any]) -> None:
             )
 
 
-@lru_cache(64)
 def _gpu_number(sharding: Any) -> int | None:
     """None unless the array is in the memory of a single NVIDIA GPU."""
     device, *others = sharding.device_set
@@ -54,9 +54,11 @@ def is_ordinary(array: Any) -> bool:
 
 
 @lru_cache(256)
-def _layout(shape: tuple[int, ...], dtype: np.dtype[Any], sharding: Any) -> tuple[Any, ...]:
+def _layout(shape: tuple[int, ...], dtype: np.dtype[Any], sharding: Any) -> Layout:
     """XLA hands out dense buffers on 16 bytes, beyond which alignment affects only speed."""
-    return shape, dense_strides(shape, dtype.itemsize), dtype, 0, _gpu_number(sharding)
+    number = _gpu_number(sharding)
+    strides = dense_strides(shape, dtype.itemsize)
+    return None if number is None else (shape, strides, dtype, 0, number)
 
 
 @cache
@@ -69,8 +71,9 @@ def backend(concrete_type: type) -> Any:
 
         array_type = concrete_type
 
-        def inspect(self, array: Any) -> tuple[Any, tuple[Any, ...]]:
-            return array, _layout(array.shape, array.dtype, array.sharding)
+        def inspect(self, array: Any) -> Any:
+            layout = _layout(array.shape, array.dtype, array.sharding)
+            return layout and (array, layout)
 
         def execute(self, program: Program, values: list[Any]) -> list[Any]:
             _refuse_narrowing(program.request.operation, program.allocated)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 CONFIG_FORMAT = "=32sQ16s"  # sizes, stream, attributes
 ARGUMENT_START = 64
@@ -26,6 +27,7 @@ class Step(NamedTuple):
     constants: bytes
 
 
+@lru_cache(256)
 def packer(argument_format: str) -> Callable[..., None]:
     padding = ARGUMENT_START - struct.calcsize(CONFIG_FORMAT)
     return struct.Struct(f"{CONFIG_FORMAT}{padding}x{argument_format}").pack_into
@@ -39,7 +41,8 @@ def attributes(starts_early: bool) -> bytes:
     return struct.pack("=QI4x", ctypes.addressof(_EARLY_START), starts_early)
 
 
-def new_buffer() -> tuple[ctypes.Array[ctypes.c_char], ctypes.Array[ctypes.c_void_p]]:
-    """Room for a launch, and the list of parameters that points into it."""
+def new_buffer() -> tuple[ctypes.Array[ctypes.c_char], Any, Any]:
+    """Room for a launch, and the pointers to its config and to its list of parameters."""
     buffer = ctypes.create_string_buffer(ARGUMENT_START + ARGUMENT_BYTES)
-    return buffer, (ctypes.c_void_p * 1)(ctypes.addressof(buffer) + ARGUMENT_START)
+    parameters = (ctypes.c_void_p * 1)(ctypes.addressof(buffer) + ARGUMENT_START)
+    return buffer, ctypes.byref(buffer), ctypes.byref(parameters)  # quicker to pass than arrays

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .program import Program
 
 ndarray = cupy.ndarray
+allocate = cupy.cuda.alloc
 get_device = cupy.cuda.runtime.getDevice
 current_stream = cupy.cuda.get_current_stream
 LaunchError = cupy.cuda.driver.CUDADriverError
@@ -136,8 +137,8 @@ class Backend:
 
         self.launch_kernel = launch_kernel
 
-    def inspect(self, array: Any) -> tuple[int, tuple[Any, ...]]:
-        """An array's address and layout."""
+    def inspect(self, array: Any) -> Any:
+        """An array's address and layout, or None if it is not an ordinary GPU array."""
         data = array.data
         address = data.ptr
         return address, (array.shape, array.strides, array.dtype, address % SECTOR, data.device_id)
@@ -181,10 +182,10 @@ class Backend:
         return [result.tolist() for result in self.execute(program, values)]
 
     def launch(self, steps: list[packing.Step], stream: int, values: list[Any]) -> None:
-        buffer, parameters = self.arguments.packed
+        buffer, config, parameters = self.arguments.packed
         for function, pack, sizes, attributes, constants in steps:
             pack(buffer, 0, sizes, stream, attributes, *values, constants)
-            if status := self.launch_kernel(buffer, function, parameters, None):
+            if status := self.launch_kernel(config, function, parameters, None):
                 raise LaunchError(status)
 
 

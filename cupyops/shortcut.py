@@ -14,11 +14,12 @@ from . import packing, runtime
 from .call import CACHED_PLANS, NUMBER, call_on, program_for
 from .layout import SECTOR
 from .operation import Operation
-from .runtime import LaunchError, current_stream, get_device, ndarray
+from .runtime import LaunchError, allocate, current_stream, get_device, ndarray
 
 _backend = runtime.backend()
 _arguments = _backend.arguments
 _dumps = pickle.dumps
+_new = ndarray.__new__  # which does all the work, as in NumPy
 
 
 @lru_cache(CACHED_PLANS)
@@ -34,10 +35,14 @@ def launch_for(operation: Operation, options: bytes, others: tuple[Any, ...], *l
     program.encode(values)
     ((function, _, sizes, attributes, constants),) = program.steps
     packed = struct.pack(f"={program.value_format}", *values) + constants
-    result_at = program.places[program.allocated[0].name][0]
+    (result,) = program.allocated
+    result_at = program.places[result.name][0]
     between, after = packed[8:result_at], packed[result_at + 8 :]
     pack = packing.packer(f"Q{len(between)}sQ{len(after)}s")
-    return program.allocations[0], function, pack, sizes, attributes, between, after
+    shape, dtype, *ordered = program.allocations[0]
+    strides = result.strides if ordered else None
+    dtype = dtype.type if dtype.isbuiltin == 1 else dtype  # which CuPy looks up sooner
+    return result.high, shape, dtype, strides, function, pack, sizes, attributes, between, after
 
 
 def call(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
@@ -57,11 +62,11 @@ def call(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ..
     )
     if launch is None or device != get_device():
         return call_on(_backend, operation, operands, options)
-    allocation, function, pack, sizes, attributes, between, after = launch
-    result = ndarray(*allocation)
-    buffer, parameters = _arguments.packed
+    size, shape, dtype, strides, function, pack, sizes, attributes, between, after = launch
+    memory = allocate(size)
+    buffer, config, parameters = _arguments.packed
     stream = current_stream(device).ptr
-    pack(buffer, 0, sizes, stream, attributes, address, between, result.data.ptr, after)
-    if status := _backend.launch_kernel(buffer, function, parameters, None):
+    pack(buffer, 0, sizes, stream, attributes, address, between, memory.ptr, after)
+    if status := _backend.launch_kernel(config, function, parameters, None):
         raise LaunchError(status)
-    return result
+    return _new(ndarray, shape, dtype, memory, strides)

@@ -49,7 +49,9 @@ def backend(tensor_type: type) -> Any:
 
         array_type = tensor_type
 
-        def inspect(self, array: Any) -> tuple[int, tuple[Any, ...]]:
+        def inspect(self, array: Any) -> Any:
+            if not is_ordinary(array):
+                return None
             dtype, address = _numpy_dtype(array.dtype), array.data_ptr()
             size = dtype.itemsize
             strides = tuple([stride * size for stride in array.stride()])

@@ -48,9 +48,10 @@ def run(function, blocks=BLOCKS, threads=THREADS, shared_bytes=512, source=None)
     source = arrays.asarray(SOURCE) if source is None else source
     target = arrays.empty(SOURCE.shape, "int32")
     arguments = (ctypes.c_void_p * 2)(source.data.ptr, target.data.ptr)
-    config = packing.sizes(blocks, threads, shared_bytes)
+    config = ctypes.create_string_buffer(packing.sizes(blocks, threads, shared_bytes))
     handle = ctypes.c_void_p(function.kernel.ptr)
-    launching.launch_kernel(config, handle, [ctypes.addressof(arguments)], None)
+    parameters = (ctypes.c_void_p * 1)(ctypes.addressof(arguments))
+    launching.launch_kernel(ctypes.byref(config), handle, ctypes.byref(parameters), None)
     return target.get()
 
 

@@ -13,7 +13,8 @@ class ndarray:
     __module__ = "cupy"
     __hash__ = None
 
-    def __init__(self, shape, dtype=float, memptr=None, strides=None, order="C"):
+    def __new__(cls, shape, dtype=float, memptr=None, strides=None, order="C"):
+        self = super().__new__(cls)
         shape = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
         dtype = np.dtype(dtype)
         self.data = alloc(math.prod(shape) * dtype.itemsize) if memptr is None else memptr
@@ -21,6 +22,7 @@ class ndarray:
         offset = self.data.ptr - memory.ptr if all(shape) else 0
         # NumPy refuses a view that leaves the allocation.
         self._host = np.ndarray(shape, dtype, memory.bytes, offset, strides, order)
+        return self
 
     shape = property(lambda self: self._host.shape)
     strides = property(lambda self: self._host.strides)

@@ -106,7 +106,7 @@ def set_attribute(handle, attribute, value):
 
 def launch_kernel(config, handle, parameters, extra):
     function = _functions[handle.value]
-    *sizes, shared_bytes = struct.unpack_from("7I", config)
+    *sizes, shared_bytes = struct.unpack_from("7I", config._obj)
     function.check_launch(tuple(sizes[:3]), tuple(sizes[3:]), shared_bytes)
-    function.run(sizes[0], sizes[3], shared_bytes, parameters[0])
+    function.run(sizes[0], sizes[3], shared_bytes, parameters._obj[0])
     return 0
