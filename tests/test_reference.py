@@ -89,6 +89,13 @@ def test_multiply_add_lets_a_tiny_offset_break_a_tie():
     assert result.tolist() == [3 * 2**23 + 4, 3 * 2**23 + 2]
 
 
+@pytest.mark.parametrize("power", range(-60, 0, 3))
+def test_multiply_add_of_integers_rounds_once_however_small_the_offset(power):
+    x, scale = np.full(2, 3, "uint8"), np.float32(2**23 + 1)
+    result = multiply_add(x, scale, [2.0**power, -(2.0**power)], np.dtype("float32"))
+    assert result.tolist() == [3 * 2**23 + 4, 3 * 2**23 + 2]
+
+
 def differences(function, x, step=1e-6):
     gradient = np.empty_like(x)
     for place in np.ndindex(x.shape):

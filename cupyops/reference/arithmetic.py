@@ -11,7 +11,7 @@ from .conventions import Array
 
 # A running float64 sum of this many terms is within 1e-12 even if every rounding goes one way.
 _RUN = 4096
-_PIECE = 2**15  # items
+_PIECE = 2**13  # items
 
 
 def total(terms: Array, axes: tuple[int, ...]) -> Array:
@@ -46,13 +46,15 @@ def multiply_add(x: Array, scale: Any, offset: Any, working: np.dtype) -> Array:
     elif scale is None:
         np.add(x, offset, out=result, dtype=working, casting="unsafe")
     else:
-        fuse = _fuse_single if working == np.float32 else _fuse_double
+        fuse = _fuse_double
+        if working == np.float32:
+            fuse = _unfused if _is_exact_in_double(x.dtype, scale, offset) else _fuse_single
         # Buffered pieces keep the many temporaries in the cache.
         with np.nditer(
-            [x, scale, offset, result],
+            [x, scale.astype(np.float64), offset.astype(np.float64), result],
             ["external_loop", "buffered", "zerosize_ok"],
             [["readonly"], ["readonly"], ["readonly"], ["writeonly"]],
-            [np.float64] * 4,
+            [np.float64, np.float64, np.float64, working],
             casting="unsafe",
             buffersize=_PIECE,
         ) as pieces:
@@ -61,14 +63,27 @@ def multiply_add(x: Array, scale: Any, offset: Any, working: np.dtype) -> Array:
     return result
 
 
+def _is_exact_in_double(dtype: np.dtype, scale: Array, offset: Array) -> bool:
+    """Whether integers of this dtype, times float32 scales and plus offsets, fit in 53 bits."""
+    if dtype.kind not in "biu":
+        return False
+    sizes = np.abs(np.append(scale, offset))
+    least = float(sizes.min(where=sizes != 0, initial=np.inf))
+    return float(sizes.max(initial=0)) <= least * 2.0 ** (53 - 25 - 8 * dtype.itemsize)
+
+
+def _unfused(x: Array, scale: Array, offset: Array) -> Array:
+    result = x * scale
+    result += offset
+    return result
+
+
 def _fuse_single(x: Array, scale: Array, offset: Array) -> Array:
-    product = x * scale  # exact, as both factors are float32
-    result = product + offset
+    result = _unfused(x, scale, offset)  # the product is exact, as both factors are float32
     # A sum that was rounded onto a float32 tie must step off it, or it would be rounded twice.
-    tied = result.view(np.uint64) << np.uint64(35) == np.uint64(1 << 63)
-    if tied.any():
-        ties = np.flatnonzero(tied & ((result - product != offset) | (result - offset != product)))
-        error = _error_of_sum(product[ties], offset[ties])
+    (ties,) = (result.view(np.uint64) << np.uint64(35) == np.uint64(1 << 63)).nonzero()
+    if ties.size:
+        error = _error_of_sum(x[ties] * scale[ties], offset[ties])
         result[ties] += np.sign(error) * np.abs(np.spacing(result[ties]))
     return result
 

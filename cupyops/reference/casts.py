@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from .arithmetic import multiply_add
 from .conventions import Array, float_types
 
+_quiet_copyto = np.errstate(all="ignore")(np.copyto)  # quicker than entering it each time
+
 
 def ascontiguousarray(a: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """`numpy.ascontiguousarray`, without its warnings."""
@@ -27,8 +29,7 @@ def copyto(dst: Array, src: Any, casting: str = "same_kind") -> None:
     # NumPy's own overlap check misses 1-d views of unequal strides.
     if isinstance(src, np.ndarray) and np.may_share_memory(dst, src):
         src = src.copy("K")
-    with np.errstate(all="ignore"):
-        np.copyto(dst, src, casting=rule)
+    _quiet_copyto(dst, src, rule)
 
 
 def convert(

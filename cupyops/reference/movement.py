@@ -50,17 +50,20 @@ def strided_slice(
     out: Array | None = None,
 ) -> Array:
     """A C-contiguous copy of the basic index that the bounds and masks spell."""
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    open_begins, open_ends, ellipses, new_axes, shrinks = map(_bit_field, masks)
     index: list[Any] = []
     for entry, (start, stop) in enumerate(zip(begin, end, strict=True)):
-        if _is_set(ellipsis_mask, entry):
+        bit = 1 << entry
+        if ellipses & bit:
             index.append(...)
-        elif _is_set(new_axis_mask, entry):
+        elif new_axes & bit:
             index.append(None)
-        elif _is_set(shrink_axis_mask, entry):
+        elif shrinks & bit:
             index.append(int(start))
         else:
-            start = None if _is_set(begin_mask, entry) else start
-            stop = None if _is_set(end_mask, entry) else stop
+            start = None if open_begins & bit else start
+            stop = None if open_ends & bit else stop
             index.append(slice(start, stop, None if strides is None else strides[entry]))
     if ... not in index:
         index.append(...)  # so that shrinking every axis gives an array, not a scalar
@@ -75,10 +78,10 @@ def reorder(x: ArrayLike, source: str, target: str, *, out: Array | None = None)
     return deliver(x.transpose(axes).copy("C"), x.dtype, out)
 
 
-def _is_set(mask: Any, entry: int) -> bool:
+def _bit_field(mask: Any) -> int:
     if isinstance(mask, int) or np.ndim(mask) == 0:
-        return bool(int(mask) >> entry & 1)
-    return entry < len(mask) and bool(mask[entry])
+        return int(mask)
+    return sum(bool(bit) << entry for entry, bit in enumerate(mask))
 
 
 def _shuffle(
