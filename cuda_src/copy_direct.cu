@@ -2,7 +2,8 @@
 //
 // Neighbouring threads take neighbouring items of the target, and each thread has ITEMS loads in
 // flight. That reaches the memory's speed when items are wide and both sides share their fastest
-// axis; it is right for every layout. Source and target must not overlap.
+// axis, and suits a target of short runs; it is right for every layout. Source and target must not
+// overlap.
 #include "transform.cuh"
 
 struct Geometry {
@@ -25,6 +26,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     // Past the end a thread loads the last item again, which keeps the loads free of branches.
     advance(offsets[i], geometry.axes, RANK, min(first + i * THREADS, count - 1));
     values[i] = item_at<Source>(call.address<X>() + offsets[i][X]);
+    // A store to part of a sector is far cheaper if the sector is already in the L2 cache.
+    if (PREFETCHES) prefetch(call.address<OUT>() + offsets[i][OUT]);
   }
 #pragma unroll
   for (int i = 0; i < ITEMS; ++i) {

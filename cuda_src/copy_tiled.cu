@@ -35,6 +35,12 @@ struct Side {
   DEVICE Runs<false> runs() const { return {count, bytes, group_shift}; }
 };
 
+// Only the first `used` bytes of each period belong to the target.
+struct Gap {
+  Count used;
+  Divider period;
+};
+
 // What one step along an axis of the tile adds: bytes for each array, then these.
 enum { SOURCE_RUN = ARRAYS, WALKED, UNIT_FIELDS };
 
@@ -43,8 +49,7 @@ struct Geometry {
   Group batch;
   Count second_window_fastest, overlapping_window, shifted, prefetches, ragged;
   Side source, target;
-  Count used;  // bytes of each period of a target with gaps
-  Divider period;
+  Gap gaps[GAPS ? GAPS : 1];  // from the longest period
   Count units, walk_extent, walk_step, walk_stride[ARRAYS];
   Axis<UNIT_FIELDS> unit_axes[UNIT_RANK];
   Axis<ARRAYS> axes[AXES];
@@ -190,15 +195,24 @@ struct Walk {
   }
 };
 
-// Stores runs in which only the first `used` bytes of each period belong to the array. A sector
-// that is written in part is costly, so each gets a single request.
+DEVICE bool is_in_target(u32 at, const Gap* gaps) {
+  bool inside = true;
+#pragma unroll
+  for (int i = 0; i < GAPS; ++i) {
+    at = gaps[i].period.divide(at).remainder;
+    inside &= at < gaps[i].used;
+  }
+  return inside;
+}
+
+// A sector that is written in part is costly, so each gets a single request.
 template <class Locate>
-DEVICE void store_runs_with_gaps(Runs<false> runs, int used, const Divider& period, Locate locate) {
+DEVICE void store_runs_with_gaps(Runs<false> runs, const Gap* gaps, Locate locate) {
   constexpr int SIZE = sizeof(Target);
   runs.for_each(locate, [&](Run run, int member, int group) {
 #pragma unroll 4
     for (int at = member * SIZE - phase(run.global, SECTOR); at < runs.bytes; at += group * SIZE) {
-      if (at >= 0 && period.divide(u32(at)).remainder < used) {
+      if (at >= 0 && is_in_target(at, gaps)) {
         item_at<Target>(run.global + at) = item_at<Target>(run.shared + at);
       }
     }
@@ -223,7 +237,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
   load_runs<WHOLE_LINES>(source.runs(), call.bounds<X>(), source_run);
   Trim trim = tile.trim();
 
-  if constexpr (GAPS) {
+  if constexpr (GAPS > 0) {
     target.runs().for_each(target_run, [&](Run run, int member, int group) {
       for (int at = member * SECTOR; at < target.bytes; at += group * SECTOR)
         prefetch(run.global + at);
@@ -241,8 +255,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
   }
   __syncthreads();
 
-  if constexpr (GAPS) {
-    store_runs_with_gaps(target.runs(), geometry.used, geometry.period, target_run);
+  if constexpr (GAPS > 0) {
+    store_runs_with_gaps(target.runs(), geometry.gaps, target_run);
   } else {
     store_runs<Target>(target.runs(), trim, geometry.shifted, target_run);
   }

@@ -20,6 +20,7 @@ PLANNERS: dict[str, Callable[[Any, Limits], list[Launch]]] = {
     "softmax_split": softmax.split,
     "softmax_strided": softmax.strided,
     "copy_vectors": copy_direct.vectors,
+    "copy_scattered": copy_direct.scattered,
     "copy_tiled": copy_tiled.tiled,
     "copy_elements": copy_direct.elements,
     "one_hot_tiled": one_hot_tiled.tiled,
@@ -33,6 +34,7 @@ WIDE = (*WIDE_REAL, "complex64", "complex128", "void128")
 REAL = NARROW + WIDE_REAL
 NUMBERS = (*REAL, "complex64", "complex128")
 OFF_CHIP = ("softmax_split", "softmax_strided")
+ANY_COPY = ("copy_scattered", "copy_tiled", "copy_elements")
 
 
 class Row(NamedTuple):
@@ -47,11 +49,11 @@ TABLE = (
     Row("softmax", REAL, MemoryFormat.COLUMNS, ("softmax_columns", *OFF_CHIP)),
     Row("softmax", REAL, MemoryFormat.STRIDED, ("softmax_columns", *OFF_CHIP)),
     Row("copy", NARROW, MemoryFormat.CONTIGUOUS, ("copy_tiled", "copy_elements")),
-    Row("copy", NARROW, MemoryFormat.PERMUTED, ("copy_tiled", "copy_elements")),
-    Row("copy", NARROW, MemoryFormat.STRIDED, ("copy_tiled", "copy_elements")),
+    Row("copy", NARROW, MemoryFormat.PERMUTED, ANY_COPY),
+    Row("copy", NARROW, MemoryFormat.STRIDED, ANY_COPY),
     Row("copy", WIDE, MemoryFormat.CONTIGUOUS, ("copy_vectors",)),
-    Row("copy", WIDE, MemoryFormat.PERMUTED, ("copy_vectors", "copy_tiled", "copy_elements")),
-    Row("copy", WIDE, MemoryFormat.STRIDED, ("copy_vectors", "copy_tiled", "copy_elements")),
+    Row("copy", WIDE, MemoryFormat.PERMUTED, ("copy_vectors", *ANY_COPY)),
+    Row("copy", WIDE, MemoryFormat.STRIDED, ("copy_vectors", *ANY_COPY)),
     Row("one_hot", NUMBERS, MemoryFormat.ROWS, ("one_hot_tiled", "one_hot_direct")),
     Row("one_hot", NUMBERS, MemoryFormat.COLUMNS, ("one_hot_tiled", "one_hot_direct")),
     Row("one_hot", NUMBERS, MemoryFormat.STRIDED, ("one_hot_direct",)),

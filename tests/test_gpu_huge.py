@@ -94,6 +94,16 @@ def test_transposing_two_huge_planes(items):
 
 
 @past_each_threshold
+def test_scattering_into_a_huge_target(items):
+    x = repeated(PATTERN, items // len(PATTERN) + 2)
+    pairs = cupy.empty((x.size, 2), "uint8")
+    pairs.fill(POISON)
+    ops.configure(ops.copyto, pairs[:, 1], x, kernel="copy_scattered").run(pairs[:, 1], x)
+    expected = [np.full_like(PATTERN, POISON), PATTERN]
+    np.testing.assert_array_equal(only_period(pairs, len(PATTERN)).T, expected)
+
+
+@past_each_threshold
 @pytest.mark.parametrize("kernel", ["softmax_split", "softmax_strided"])
 def test_reducing_one_huge_line(kernel, items):
     x = cupy.zeros(items + 1001, "float16")

@@ -131,6 +131,18 @@ def test_any_view_into_any_view(kernel, data, shape, dtype):
     check(data, cupyops.copyto, target, source, kernel=kernel)
 
 
+@pytest.mark.parametrize("kernel", [None, "copy_tiled"])
+@given(data=st.data(), dtype=sized, inner=st.lists(st.integers(2, 5), min_size=1, max_size=3))
+def test_targets_with_gaps_within_gaps(kernel, data, dtype, inner):
+    shape = (*data.draw(shapes(1, 2, max_size=2000, empty=False)), *inner)
+    cuts = [slice(data.draw(st.integers(0, 1)), None, data.draw(st.integers(1, 2))) for _ in shape]
+    stored = [
+        cut.start + (extent - 1) * cut.step + 1 for cut, extent in zip(cuts, shape, strict=True)
+    ]
+    target = np.full(stored, 77, dtype)[tuple(cuts)]
+    check(data, cupyops.copyto, target, data.draw(inputs(shape, dtype)), kernel=kernel)
+
+
 @given(data=st.data(), shape=shapes(2, 6), dtype=sized, generator=generators())
 def test_transposes(data, shape, dtype, generator):
     x = generator.integers(2**15, size=shape).astype(dtype)

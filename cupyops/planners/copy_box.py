@@ -21,6 +21,7 @@ OVERLAP_COST = 0.4  # for each byte that two tiles share
 GOOD_ENOUGH = 0.02
 SHORTEST_RUN = 24
 RUN_OVERHEAD = 16  # shared memory for each run: padding and its address
+MOST_GAPS = 3
 LONG_RUNS = (2048, 32768)  # beyond these, a window gains nothing from more axes
 
 
@@ -49,7 +50,7 @@ class Chains(NamedTuple):
 
     source: list[int]
     target: list[int]
-    gap: int  # the target axis that skips bytes, or -1
+    gaps: list[int]  # the target axes that skip bytes
 
 
 def chains(problem: Copy) -> Chains:
@@ -61,15 +62,17 @@ def chains(problem: Copy) -> Chains:
         if stride:
             source.append(number)
             span += (axes[number].extent - 1) * stride
-    target, span, gap = [], problem.arrays[OUT].dtype.itemsize, -1
+    gaps: list[int] = []
+    target, span = [], problem.arrays[OUT].dtype.itemsize
     for number, (extent, strides) in enumerate(axes):
         if strides[OUT] != span:
-            if gap >= 0 or strides[OUT] > 2 * SECTOR:
+            narrow = span <= 2 * SECTOR and strides[OUT] < span + SECTOR
+            if len(gaps) == MOST_GAPS or (strides[OUT] > 2 * SECTOR and not narrow):
                 break
-            gap = number
+            gaps.append(number)
         target.append(number)
         span = extent * strides[OUT]
-    return Chains(source, target, gap)
+    return Chains(source, target, gaps)
 
 
 def choose(problem: Copy, chain: Chains) -> Box:
@@ -168,7 +171,7 @@ def _best_with(problem: Copy, chain: Chains, whole: list[int]) -> tuple[Box | No
     outside = [axis.strides[OUT] for n, axis in enumerate(axes) if n not in in_run[OUT]]
     aligned = gcd(problem.arrays[OUT].phase, longest[OUT], *outside) % SECTOR == 0
     overlaps = [0]
-    if not aligned and target_rest and chain.gap < 0:
+    if not aligned and target_rest and not chain.gaps:
         overlaps.append(ceil_div(SECTOR, target_unit))
     best = None
     for overlap in overlaps:

@@ -17,6 +17,9 @@ THREADS = 256
 THREAD_BYTES = 16
 SHORTEST_RUN = 128
 RAGGED_RUN = 2048
+SCATTERED_RUN = 160
+MOST_STREAMS = 12  # places in the source that a warp reads in turn
+DENSE_BYTE_RANK = 2  # the most axes of a target of bytes that fills over half its span
 
 OFFSET_TYPES = np.dtype("int32"), np.dtype("int64")
 
@@ -41,6 +44,33 @@ def vectors(problem: Copy, limits: Limits) -> list[Launch]:
     return elements(problem, limits)
 
 
+def _is_scattered(problem: Copy) -> bool:
+    """Whether the target's runs are short, and fill their sectors only in part."""
+    target = problem.arrays[OUT]
+    run = target.dtype.itemsize
+    for number, (extent, strides) in enumerate(problem.axes):
+        if strides[OUT] != run:
+            steps = [axis.strides[OUT] for axis in problem.axes[number:]]
+            return run <= SCATTERED_RUN and gcd(target.phase, run, *steps) % SECTOR > 0
+        run *= extent
+    return False
+
+
+def scattered(problem: Copy, limits: Limits) -> list[Launch]:
+    """Accepts a target of short runs, each of whose sectors the direct copy stores to only once."""
+    if not _is_scattered(problem):
+        raise Declined("the target is not made of short, ragged runs")
+    axes, sparse = problem.axes, False
+    for number, (_, strides) in enumerate(axes):
+        farther = [axis for axis in axes[:number] if abs(axis.strides[X]) > abs(strides[X])]
+        if 0 < abs(strides[X]) < SECTOR and count(farther) > MOST_STREAMS:
+            raise Declined("neighbours in the source lie far apart in the target")
+        sparse |= 2 * count(axes[:number]) <= strides[OUT] <= 2 * SCATTERED_RUN
+    if problem.arrays[OUT].dtype.itemsize == 1 and len(axes) > DENSE_BYTE_RANK and not sparse:
+        raise Declined("finding each byte along so many axes takes longer than moving it")
+    return elements(problem, limits)
+
+
 def elements(problem: Copy, limits: Limits) -> list[Launch]:
     total = count(problem.axes)
     widest = max(problem.arrays[X].dtype.itemsize, problem.arrays[OUT].dtype.itemsize)
@@ -49,6 +79,7 @@ def elements(problem: Copy, limits: Limits) -> list[Launch]:
     settings = transform_settings(problem) | {
         "THREADS": THREADS,
         "ITEMS": items,
+        "PREFETCHES": _is_scattered(problem),
         "RANK": len(problem.axes),
         "Index": index_type(total),
         "Offset": OFFSET_TYPES[far],

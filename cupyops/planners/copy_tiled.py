@@ -23,6 +23,8 @@ from .launch import (
     threads_for,
 )
 
+GAP_WORDS = 4
+
 # Measured on an H100.
 MIN_THREADS, MAX_THREADS = 192, 320
 MIN_BLOCKS = 5
@@ -121,12 +123,11 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
     if any(array.high - array.low >= 2**31 for array in arrays[2:]):
         raise Declined("the scale or the offset spans 2 GiB")
 
-    gaps = chain.gap in box.in_run[OUT]
-    used, period = 0, 1
-    if gaps:
-        inner = axes[chain.gap - 1]
-        used = inner.extent * inner.strides[OUT] if chain.gap else itemsize
-        period = axes[chain.gap].strides[OUT]
+    gaps: list[int] = []
+    for number in filter(box.in_run[OUT].__contains__, reversed(chain.gaps)):
+        inner = axes[number - 1]
+        gaps.append(inner.extent * inner.strides[OUT] if number else itemsize)
+        gaps += divider(axes[number].strides[OUT])
     threads = max(MIN_THREADS, threads_for(units, MAX_THREADS))
     shifted = target.grain < CHUNK or (target.number > 1 and target_pitch % CHUNK > 0)
     prefetches = target.grain < SECTOR and target.number > 1
@@ -173,7 +174,8 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         geometry += group(side.outside)
         geometry += divider(side.whole_count) + divider(side.first_window_count)
         geometry += side.number, side.length, shift, *memory, side.low
-    geometry += used, *divider(period), units, walk.along.size, walk.spread, *walk_strides
+    geometry += gaps or [0] * GAP_WORDS
+    geometry += units, walk.along.size, walk.spread, *walk_strides
     geometry += axis_words(unit_axes) + axis_words(pool)
     capacity = round_up(len(pool) or 1, 8)
     geometry += [0] * ((capacity - len(pool)) * (3 + len(arrays)))
@@ -186,7 +188,7 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         "BATCH": min(BATCH, BATCH_BYTES // arrays[X].dtype.itemsize),
         "UNIT_RANK": len(unit_axes),
         "AXES": capacity,
-        "GAPS": gaps,
+        "GAPS": len(gaps) // GAP_WORDS,
         "WHOLE_LINES": source.length >= 512 or len(chain.source) == len(axes),
         "AFFINE_VARIES": any(walk_strides[2:]),
         "Index": index_type(max(box.windows[0].extent, box.windows[1].extent)),

@@ -10,9 +10,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from .launch import WARP
-
-BANK_ROW = 128  # bytes: 32 banks of 4
+from .launch import BANK_ROW, WARP
 
 # Measured on an H100, in instructions for each item.
 THREADS = 256

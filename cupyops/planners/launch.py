@@ -12,6 +12,7 @@ from ..problems import RAW_ITEMS, Problem
 from ..source import Variant
 
 WARP = 32
+BANK_ROW = 128  # bytes of shared memory: 32 banks of 4
 WHOLE_BLOCK = 10
 
 # Measured on an H100.
