@@ -255,8 +255,11 @@ struct Item : Access<Item> {
     } else if constexpr (is_staged<ARRAY> && FOLDED) {
       constexpr int INSIDE = among<ARRAY, DENSE_ALONG_LINE> ? SIZE : 0;
       int jump = tiling.stages[ARRAY].pitch[ITEM] - int(tiling.items[0].extent.divisor) * INSIDE;
-      int item = base + ahead, fold = __umulhi(item, tiling.fold_inverse);
-      return start + (item * INSIDE + fold * jump);
+      auto offset = [&](int item) -> int {
+        return item * INSIDE + __umulhi(item, tiling.fold_inverse) * jump;
+      };
+      if (WHOLE_FOLDS_AHEAD) return opaque_shared(start + offset(base)) + offset(ahead);
+      return start + offset(base + ahead);
     } else if constexpr (is_staged<ARRAY>) {
       int pitch = among<ARRAY, DENSE_ALONG_LINE> ? SIZE : int(tiling.stages[ARRAY].pitch[ITEM]);
       if (ARRAY == X && held) return held + ahead * SIZE;

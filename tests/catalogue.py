@@ -104,10 +104,12 @@ REDUCTIONS = {
         where=_whole(37, 131, below=4, dtype=bool),
     ),
     "short columns": _case(ops.softmax, _scores(37, 21, 3), 1),
+    "padded slabs": _case(ops.softmax, _scores(203, 32, 2, dtype="float16"), 1),
     "overlapping columns": _case(ops.softmax, _scores(2, 21, 3003, dtype="float16"), 1),
     "columns over a cluster": _case(ops.softmax, _scores(2003, 67), 0),
     "folded columns": _case(ops.softmax, _scores(13, 301, 7, dtype="float16"), (0, 2)),
     "folded over a cluster": _case(ops.log_softmax, _scores(37, 3, 1301), (0, 2)),
+    "whole folds": _case(ops.softmax, _scores(1201, 67, 3, dtype="float16"), (0, 2)),
     "a large cluster": _case(ops.softmax, _scores(1, 230003), -1),
     "columns in series": _case(ops.softmax, _scores(1201, 503, dtype="float16"), 0),
     "split rows": _case(ops.softmax, _scores(2, 200003), -1, kernel=_SPLIT),
@@ -119,12 +121,14 @@ REDUCTIONS = {
     "strands of rows": _case(ops.softmax, _scores(7, 3, 1301), (0, 2), kernel=_SPLIT),
     "strands of columns": _case(ops.logsumexp, _scores(3001, 5, 3), (0, 2), kernel=_SPLIT),
     "strided lines": _case(ops.softmax, _scores(9, 11, 13, 6)[..., ::2], (0, 2)),
+    "rows in pieces": _case(ops.softmax, _scores(37, 31, 4, 23)[:, 1:, :0:-1, 2:], -1),
     "short strided lines": _case(
         ops.log_softmax, _scores(3, 301, 3, dtype="float16")[..., 1:], (0, 2)
     ),
     "strided lines in parts": _case(ops.softmax, _scores(80022)[::-2]),
     "signed sum": _case(ops.logsumexp, _scores(37, 301), 1, _scores(301), return_sign=True),
     "argmax of columns": _case(ops.softmax_argmax, _scores(2, 21, 1003, dtype="float16"), 1),
+    "argmax by few lanes": _case(ops.softmax_argmax, _scores(4301, 281, dtype="float16"), 1),
     "argmax over a cluster": _case(ops.softmax_argmax, _scores(2, 33001), -1),
     "argmax in parts": _case(ops.softmax_argmax, _scores(2, 20011), -1, kernel=_SPLIT),
     "backward": _backward(ops.softmax_backward, ops.softmax, (37, 301), 1, BFLOAT16, scale=0.5),
@@ -155,7 +159,11 @@ COPIES = {
     "space to depth": _case(ops.space_to_depth, _whole(2, 26, 74, 3), 2, "NHWC"),
     "pixel shuffle": _case(ops.pixel_shuffle, _scores(12, 21, 67, dtype="float16"), 2),
     "pixel unshuffle": _case(ops.pixel_unshuffle, _whole(3, 35, 205), 5),
-    "target with gaps": _case(ops.copyto, _FRAME[..., :3], _whole(3, 67, 101).transpose(1, 2, 0)),
+    "scattered target": _case(ops.copyto, _FRAME[..., :3], _whole(3, 67, 101).transpose(1, 2, 0)),
+    "target with gaps": _case(ops.copyto, _FRAME[..., :3], _whole(3, 101, 67).T),
+    "gaps within gaps": _case(
+        ops.copyto, _whole(67, 101, 3, 4)[..., 1:, :3], _whole(3, 2, 101, 67).T
+    ),
     "frame to floats": _case(
         ops.convert, _FRAME[..., 2::-1].transpose(2, 0, 1), "float16", scale=_SCALE, offset=-1.0
     ),

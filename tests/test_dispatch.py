@@ -164,7 +164,9 @@ def test_the_catalogue_leaves_nothing_out():
     assert {planned.main.kernel for planned in programs} == set(dispatch.PLANNERS)
     assert seen("POLICY") >= {(policy,) for policy in softmax_launch.STATE_BYTES}
     assert seen("PHASE") >= {(phase,) for phase in range(4)}
-    for switch in "STREAMS", "GAPS", "AFFINE_VARIES", "SLABS_FIRST", "FOLDED", "INTERLEAVES":
+    assert seen("GAPS") >= {(0,), (1,), (2,)}
+    switches = "STREAMS", "AFFINE_VARIES", "SLABS_FIRST", "FOLDED", "WHOLE_FOLDS_AHEAD"
+    for switch in *switches, "INTERLEAVES", "PREFETCHES":
         assert seen(switch) >= {(False,), (True,)}, switch
     assert {rows for rows, serial in seen("ROWS", "SERIAL") if serial} == {False, True}
     assert (16,) in seen("CLUSTER")
@@ -189,7 +191,8 @@ def test_rows_stream_through_a_tiny_gpu():
 @on_each_gpu
 @pytest.mark.parametrize("items", THRESHOLDS.values(), ids=THRESHOLDS)
 def test_huge_batches_fit_the_launch_limits(items, limits):
-    assert {case.kernel for case in BATCHED.values()} == set(dispatch.PLANNERS)
+    # copy_scattered needs a target with gaps, and has a huge test of its own.
+    assert {case.kernel for case in BATCHED.values()} == set(dispatch.PLANNERS) - {"copy_scattered"}
     for case in BATCHED.values():
         x = Spec(case.shape(items), case.dtype)
         if limits.largest_cluster > 1:
@@ -243,9 +246,11 @@ def _crop(dtype):
 LENGTHS = {
     "consecutive": range(1, 1001),
     "spread": np.unique(np.geomspace(100, 250_000, 1000).astype(int)).tolist(),
+    "from two up": np.unique(np.geomspace(2, 2**17, 1500).astype(int)).tolist(),
 }
 GROWING = {
     "rows": lambda n: program(ops.softmax, Spec((4096, n), "float16"), -1),
+    "some rows": lambda n: program(ops.softmax, Spec((128, n), "float32"), -1),
     "few rows": lambda n: program(ops.softmax, Spec((8, n), "float32"), -1),
     "height": lambda n: program(ops.softmax, Spec((8, n, 1000), "float32"), 1),
     "width": lambda n: program(ops.softmax, Spec((8, 21, n), "float32"), 1),

@@ -94,6 +94,17 @@ def test_columns_between_the_axes_of_a_line(data, op, shape):
     check(data, op, x, (-3, -1), **options)
 
 
+@given(
+    data=st.data(),
+    op=st.sampled_from(OPS),
+    slabs=st.integers(2, 300),
+    length=st.sampled_from([8, 16, 32, 48, 64, 128]),
+    width=st.sampled_from([2, 3, 4, 8]),
+)
+def test_small_slabs_that_are_padded_against_bank_conflicts(data, op, slabs, length, width):
+    check(data, op, data.draw(logits((slabs, length, width), data.draw(drawing.floats))), 1)
+
+
 @given(data=st.data(), shape=shapes(), generator=generators(), signed=st.booleans())
 def test_weighted_logsumexp(data, shape, generator, signed):
     a = data.draw(drawing.scores(data.draw(drawing.broadcasting(shape)), drawing.floats))

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 import cupyops
 from cupyops import reference
 from cupyops.testing import assert_parity, generators, logits, shapes, views
-from tests import drawing
+from tests import drawing, support
+from tests.catalogue import TINY_GPU
 from tests.drawing import check, rarely
 
 FORWARD = {
@@ -66,6 +67,17 @@ def test_cross_entropy(data, shape, ignore_index):
     labels = data.draw(views(draw_labels(data.draw, before + after, classes, ignore_index)))
     options = draw_loss_options(data.draw, classes)
     check(data, cupyops.cross_entropy, x, labels, axis=axis, ignore_index=ignore_index, **options)
+
+
+@given(data=st.data(), classes=st.integers(65, 1100), rows=st.integers(64, 99))
+def test_few_lanes_take_each_row_when_the_gpu_is_busy(data, classes, rows):
+    x = data.draw(logits((rows, classes), data.draw(drawing.floats)))
+    labels = draw_labels(data.draw, rows, classes, -100)
+    with support.planning_for(TINY_GPU):
+        check(data, cupyops.cross_entropy, x, labels, **draw_loss_options(data.draw, classes))
+        check(
+            data, cupyops.softmax_argmax, x, 1, where=data.draw(st.none() | drawing.masks(x.shape))
+        )
 
 
 @given(data=st.data(), kernel=st.sampled_from(list(KERNEL_AXES)), shape=shapes(2, 2, empty=False))

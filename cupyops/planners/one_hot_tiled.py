@@ -6,7 +6,7 @@ from ..layout import by_stride, count
 from ..limits import Limits
 from ..problems import OUT, MemoryFormat, OneHot, X
 from .launch import Declined, Launch, divider, launch, round_up
-from .tiling import columns_fill_sectors, cut, sector_items, staged_levels, tiling
+from .tiling import SHORT_LEVEL, columns_fill_sectors, cut, sector_items, staged_levels, tiling
 
 # Measured on an H100.
 THREADS = 128
@@ -17,6 +17,7 @@ BURST_SPREAD = 256  # the blocks that share a burst
 BURST_RATIO = 4  # bursts pay if the result is this many times as large as the labels
 WHOLE_WIDTH_BYTES = 4096  # up to here, a tile takes all the columns and is a single run
 RUN_BYTES = 512  # the shortest run otherwise
+DEEP_RATIO, DEEP_LEVEL = 32, 8192  # past this ratio, long runs count for more than staged labels
 
 
 def _bursts(problem: OneHot, blocks: int, wanted: bool) -> list[int]:
@@ -40,9 +41,10 @@ def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
         raise Declined("the result has no axis without gaps")
     labels, out = problem.arrays[:2]
     size = out.dtype.itemsize
-    levels = staged_levels(
-        problem.kept, (problem.classes,), OUT, memory_format == MemoryFormat.ROWS
-    )
+    ratio = problem.classes.extent * size // labels.dtype.itemsize
+    shortest = DEEP_LEVEL if ratio >= DEEP_RATIO else SHORT_LEVEL
+    rows = memory_format == MemoryFormat.ROWS
+    levels = staged_levels(problem.kept, (problem.classes,), OUT, rows, shortest)
     inner, classes = count(levels.columns), problem.classes.extent
     line_bytes = classes * size + labels.dtype.itemsize
 
@@ -70,7 +72,6 @@ def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
         and slabs.size >= 4
         and abs(levels.slabs[0].strides[X]) < abs(levels.columns[0].strides[X])
     )
-    ratio = classes * size // labels.dtype.itemsize
     geometry = [*tiles.geometry, classes * problem.wrap, *tiles.starts[OUT:]]
     geometry += divider(slabs.size if slabs_first else columns.size)
     geometry += _bursts(problem, tiles.blocks, X in tiles.staged and ratio >= BURST_RATIO)

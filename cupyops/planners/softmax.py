@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import wraps
 from math import prod
 
-from ..layout import SECTOR, count, linear_prefix, whole_array
+from ..layout import CHUNK, SECTOR, count, linear_prefix, whole_array
 from ..limits import LARGE_CLUSTER, PORTABLE_CLUSTER, Limits
 from ..problems import MemoryFormat, Reduction, X, reduction
 from .launch import WARP, Declined, Launch, ceil_div, ceil_power_of_two, floor_power_of_two
@@ -48,6 +48,9 @@ CACHED_TILE_BYTES = 32 * 1024  # up to here, a second pass over global memory hi
 LONG_STRAND_BYTES = 2048
 MOST_STRANDS = 8192  # a single block merges those of a line
 FEW_THREADS = 128
+MOST_RESIDENT_LANES = 128
+LARGE_STATE_BYTES, LARGE_STATE_LANE_BYTES = 16, 288
+WRITING_LANE_ITEMS, LEAST_STORE_BYTES = 6, 8  # for rows that are written without staging
 DIRECT_ROUNDS, ROUNDS_LINES = 4, 2**22
 DIRECT_ROW_BYTES = range(64, 257, SECTOR)  # a few lanes read such a row well without staging
 
@@ -110,6 +113,23 @@ def _needs_many_registers(problem: Reduction) -> bool:
     return problem.real.itemsize == 8 or "WHERE" in problem.roles or "BIAS" in problem.roles
 
 
+def _row_team(problem: Reduction, limits: Limits) -> tuple[int, int]:
+    """The lanes that share a row, and the threads of a block, if rows are short."""
+    length = count(problem.reduced)
+    lanes = ceil_power_of_two(ceil_div(length, most_resident(problem)))
+    if length % 16 == 0 and problem.arrays[X].dtype.itemsize == 2:
+        lanes = max(lanes, 2)  # single lanes would meet four to a bank
+    if lanes > MOST_RESIDENT_LANES:
+        return lanes, THREADS
+    busy = count(problem.kept) * lanes >= 4 * FEW_THREADS * limits.multiprocessors
+    if busy and lanes >= 8 and state_bytes(problem) >= LARGE_STATE_BYTES:
+        # Merging large states costs more than reading items twice, so fewer lanes take more.
+        enough = ceil_power_of_two(ceil_div(length * item_bytes(problem), LARGE_STATE_LANE_BYTES))
+        return min(lanes, max(lanes // 4, enough)), FEW_THREADS
+    # Of small blocks more fit on a multiprocessor, so their phases overlap better.
+    return lanes, FEW_THREADS if _needs_many_registers(problem) and length > 4 else THREADS
+
+
 @_with_total
 def rows(problem: Reduction, limits: Limits) -> list[Launch]:
     """Lines that are gapless in memory: many to a block, or one to a block or a cluster."""
@@ -118,7 +138,7 @@ def rows(problem: Reduction, limits: Limits) -> list[Launch]:
     row_bytes = length * item_bytes(problem)
     # With few rows, latency counts: spread them over more blocks.
     idle = limits.multiprocessors // lines
-    spread = min(idle + 1, row_bytes // SPREAD_BYTES, PORTABLE_CLUSTER)
+    spread = min(idle + 1, row_bytes // SPREAD_BYTES)
     blocks = max(ceil_div(row_bytes, ROW_BYTES), spread)
     if blocks > 1:
         blocks = max(blocks, ceil_div(row_bytes, CLUSTERED_ROW_BYTES))
@@ -134,14 +154,9 @@ def rows(problem: Reduction, limits: Limits) -> list[Launch]:
     _refuse_direct_rows(problem)
     items = _share_of_line(length, cluster, WARP)
     crowded = CROWDED * row_bytes > cluster * limits.shared_per_multiprocessor
-    lanes = ceil_power_of_two(ceil_div(length, most_resident(problem)))
-    if length % 16 == 0 and problem.arrays[X].dtype.itemsize == 2:
-        lanes = max(lanes, 2)  # single lanes would meet four to a bank
-    # Of small blocks more fit on a multiprocessor, so their phases overlap better.
-    few = _needs_many_registers(problem) and length > 4 and lanes <= FEW_THREADS
-    threads = FEW_THREADS if few else THREADS
+    lanes, threads = _row_team(problem, limits)
     teams, rounds = max(1, threads // lanes), 1
-    if cluster > 1 or lanes > THREADS:
+    if cluster > 1 or lanes > MOST_RESIDENT_LANES:
         lanes, teams = THREADS // 2 if row_bytes < SHORT_ROW_BYTES else THREADS, 1
         lanes *= 2 if crowded or (idle and cluster > 1) else 1
     elif levels.slabs:
@@ -174,6 +189,8 @@ def _column_design(
     # Of a float64 block past THREADS, a multiprocessor has registers for only one.
     most = 2 * THREADS * 4 // problem.real.itemsize
     lanes = max(1, min(round(threads / lines), most // lines, ceil_div(items.size, 16)))
+    if lanes >= levels.fold:  # a lane then keeps its place in the fold
+        lanes -= lanes % levels.fold
     return Design(levels, [columns, items, slab_cut], lanes, True)
 
 
@@ -262,14 +279,29 @@ def split(problem: Reduction, limits: Limits) -> list[Launch]:
     return in_parts(problem, limits, design, _strand_axis(problem))
 
 
+def _lanes_to_write(problem: Reduction) -> int:
+    """For gapless rows. Fewer lanes would store to each sector in many small pieces."""
+    length, itemsize = count(problem.reduced), problem.arrays[X].dtype.itemsize
+    if (
+        "OUT" not in problem.roles
+        or problem.key[2] != MemoryFormat.ROWS
+        or length * itemsize < CHUNK
+    ):
+        return 0
+    lanes = ceil_power_of_two(ceil_div(length, WRITING_LANE_ITEMS))
+    return min(max(lanes, LEAST_STORE_BYTES // itemsize), SECTOR // itemsize)
+
+
 def _direct_design(problem: Reduction, items_per_lane: int) -> Design:
     # Columns are the kept axes inside the first reduced axis that spans a few sectors.
     wide = [abs(s[X]) for extent, s in problem.reduced if extent * abs(s[X]) >= 64]
-    inside = min(wide, default=1 << 63)
+    writing = _lanes_to_write(problem)
+    inside = 0 if writing else min(wide, default=1 << 63)
     inner = len([axis for axis in problem.kept if 0 < abs(axis.strides[X]) < inside])
     levels = Levels(problem.kept[:inner], problem.reduced, problem.kept[inner:])
     length = count(levels.items)
     lanes = min(floor_power_of_two(length // 8), THREADS // min(count(levels.columns), WARP))
+    lanes = max(lanes, writing)
     # Short lines take several rounds of a block, which shares out the cost of finding its tile.
     busy = lanes == 1 and count(problem.kept) >= ROUNDS_LINES
     lines = THREADS * (DIRECT_ROUNDS if busy else 1) // lanes

@@ -59,6 +59,8 @@ def cheapest_columns(problem: Reduction, levels: Levels, limits: Limits) -> tupl
     # In place, a neighbour may already have overwritten the shared columns.
     if problem.in_place or unit > WIDE_FOLD_BYTES:
         overlap = 0
+    lost = OVERLAP_COST * overlap * unit if overlap else PARTIAL_COST * ragged
+    run_cost, ends_cost = (RUN_COST + lost) / unit, PARTIAL_COST / (inner * unit) if overlap else 0
 
     least, best = SPLIT_COST if "OUT" in problem.roles else READ_ONLY_SPLIT_COST, None
     for cluster, cluster_cost in CLUSTER_COSTS.items():
@@ -70,6 +72,7 @@ def cheapest_columns(problem: Reduction, levels: Levels, limits: Limits) -> tupl
             room = limits.shared_per_multiprocessor // resident - SPARE_SHARED
             room -= 2 * THREADS * state * min(cluster, 2) * shares_lines
             if cluster > 1:
+                cost *= problem.real.itemsize // 4  # float64 has more work for other blocks to hide
                 cost += cluster_cost + EXCHANGE_COST * state * cluster / (height * unit)
             if cost >= least:
                 break
@@ -84,10 +87,11 @@ def cheapest_columns(problem: Reduction, levels: Levels, limits: Limits) -> tupl
                 width = (width - overlap) // multiple * multiple + overlap
                 if width <= overlap:
                     continue
+                cost += ends_cost
+                if cost + run_cost / width >= least:  # no step is wider
+                    continue
                 across = cut(inner, width, multiple, overlap)
-                lost = OVERLAP_COST * overlap * unit if overlap else PARTIAL_COST * ragged
-                cost += (RUN_COST + lost) / (across.step * unit)
-                cost += PARTIAL_COST / (inner * unit) if overlap else 0
+                cost += run_cost / across.step
             if cost < least:
                 least, best = cost, (across, cluster, BUSY_THREADS // resident)
     if best is None:

@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 from ..layout import CHUNK, Array, Axis, count, whole_array
 from ..limits import Limits
 from ..problems import OUT, Reduction, X
-from .launch import WARP, Declined, Launch, divider, index_type, launch, round_up, threads_for
+from .launch import (
+    BANK_ROW,
+    WARP,
+    Declined,
+    Launch,
+    divider,
+    index_type,
+    launch,
+    round_up,
+    threads_for,
+)
 from .tiling import COLUMN, ITEM, SLAB, Cut, Levels, Tiling, tiling
 
 WHOLE, SUMMARIZE, MERGE, EMIT = range(4)
@@ -80,13 +90,17 @@ def hiding(problem: Reduction, *roles: str) -> Reduction:
 
 
 def _bank_spreading(problem: Reduction, design: Design, threads: int) -> tuple[bool, int]:
-    """For rows shorter than a warp: whether to pad them, and how far apart a warp takes them."""
+    """If a warp spans several slabs: whether to pad them, and how far apart it takes rows."""
     levels, lanes = design.levels, design.lanes
-    if levels.columns or lanes >= WARP or not levels.slabs or not design.staged:
+    team = lanes * design.cuts[COLUMN].size
+    if team >= WARP or not levels.slabs or not design.staged:
         return False, 0
     pitch = levels.slabs[0].strides[X]
     grain = pitch & -pitch or CHUNK
-    team_bytes = max(4, lanes * problem.arrays[X].dtype.itemsize)
+    team_bytes = max(4, team * problem.arrays[X].dtype.itemsize)
+    if levels.columns:
+        meet = grain >= (BANK_ROW // 2 if team < 4 else BANK_ROW) and 2 * team_bytes <= BANK_ROW
+        return meet and design.cuts[SLAB].size > 1, 0
     padded = grain > max(CHUNK, team_bytes)
     warps = threads // WARP
     spacing = min(warps & -warps, max(1, team_bytes // (CHUNK if padded else grain)))
@@ -174,7 +188,7 @@ def reduce_launch(
     padded, spacing_shift = _bank_spreading(problem, design, threads)
 
     positions = stageable(problem) if staged else []
-    tiles = tiling(problem, levels, cuts, positions, threads, padded)
+    tiles = tiling(problem, levels, cuts, positions, threads, padded, lanes)
     if staged and X not in tiles.staged:
         raise Declined("the input's tile has too many gaps to keep in shared memory")
     slots = (units // WARP + 1 if rows else threads * min(cluster, 2)) if meets else 0

@@ -12,15 +12,16 @@ from .launch import axis_words, ceil_div, divider, group_shift, index_type, roun
 COLUMN, ITEM, SLAB = range(3)
 DIRECT, ONE_RUN = 0, 3  # placements; between them, the level that has a run for each step
 
-LONG_LEVEL = 2**16  # items
+SHORT_LEVEL, LONG_LEVEL = 64, 2**16  # items
 PERIOD = 128
 LONGEST_FOLD = 2**14  # items: a tile's divide by it exactly with one multiplication
 CACHED_BYTES = 4 * 2**20  # an input up to this size stays in the L2 cache
-MOST_INTERLEAVED = 64
+MOST_INTERLEAVED = 256
 
 # Measured on an H100.
 SHORTEST_SERIES = 3  # chunks for each thread
 SERIES_RUN_BYTES = 256
+SERIES_ROW_BYTES = (64, 128)  # other rows gain too little to pay for another compile
 
 
 class Levels(NamedTuple):
@@ -32,21 +33,24 @@ class Levels(NamedTuple):
     @property
     def fold(self) -> int:
         """How many items of a staged line lie inside each column."""
-        return self.items[0].extent if linear_prefix(self.items, X) < len(self.items) else 1
+        items = self.items
+        return items[0].extent if items[1:] and linear_prefix(items, X) < len(items) else 1
 
     def unfolded(self) -> Levels:
         return self._replace(items=self.items[1:]) if self.fold > 1 else self
 
 
-def staged_levels(kept: Axes, items: Axes, leader: int, rows: bool) -> Levels:
+def staged_levels(
+    kept: Axes, items: Axes, leader: int, rows: bool, shortest: int = SHORT_LEVEL
+) -> Levels:
     """Groups the kept axes so that the array `leader` has a single stride on each level.
 
-    So have all other arrays, if that leaves levels long enough to fill tiles.
+    So have all other arrays, if that leaves levels of `shortest` steps that can fill tiles.
     """
     groups, rest, inside = [], kept, count(items)
     for skipped in rows, False:
         rank = 0 if skipped else linear_prefix(rest, leader)
-        if rank > 1 and inside * rest[0].extent >= LONG_LEVEL and rest[0].extent >= 64:
+        if rank > 1 and inside * rest[0].extent >= LONG_LEVEL and rest[0].extent >= shortest:
             rank = 1  # merged axes are apart because some array needs it
         groups.append(rest[:rank])
         inside *= count(rest[:rank])
@@ -144,10 +148,11 @@ def _stage(
     return Stage(placement, tuple(pitches), below, above, run_stride, runs, span, grain)
 
 
-def _series(stage: Stage, threads: int) -> tuple[int, int] | None:
+def _series(stage: Stage, threads: int, rows: bool) -> tuple[int, int] | None:
     """The threads for each run, as a power of two, and the period, if a Series pays."""
     chunks = (stage.length + SECTOR - stage.grain) // CHUNK
-    if stage.runs * chunks >= SHORTEST_SERIES * threads and stage.length <= SERIES_RUN_BYTES:
+    short = stage.length in SERIES_ROW_BYTES if rows else stage.length <= SERIES_RUN_BYTES
+    if short and stage.runs * chunks >= SHORTEST_SERIES * threads:
         pitch = stage.pitches[stage.placement % ONE_RUN]
         alike = SECTOR // gcd(SECTOR, stage.run_stride, 2 * pitch)
         shift = min((chunks - 1).bit_length(), (threads // alike).bit_length() - 1, 4)
@@ -170,7 +175,7 @@ def _interleaved(
     for position, array in enumerate(problem.arrays if outer else ()):
         if array.high - array.low <= CACHED_BYTES or not problem.roles[position]:
             continue
-        for number, axis in enumerate(outer):
+        for number, axis in sorted(enumerate(outer), key=lambda a: abs(a[1].strides[position])):
             if abs(axis.strides[position]) < SECTOR and axis.extent <= MOST_INTERLEAVED:
                 levels = levels._replace(batch=(axis, *outer[:number], *outer[number + 1 :]))
                 if single:
@@ -194,6 +199,7 @@ def tiling(
     staged: list[int],
     threads: int,
     padded: bool = False,
+    lanes: int = 1,
 ) -> Tiling:
     """Stages those of the arrays at the positions `staged` whose strides allow it."""
     roles, arrays = problem.roles, problem.arrays
@@ -229,9 +235,8 @@ def tiling(
     for level in levels:
         geometry += axis_words(level or unit)
     starts, serial = [0], 0
-    streams = (
-        cuts[ITEM].size * cuts[ITEM].tiles < cuts[ITEM].extent
-    )  # and has no registers to spare
+    # A tile that streams has no registers to spare for a series.
+    streams = cuts[ITEM].size * cuts[ITEM].tiles < cuts[ITEM].extent
     for position, stage in enumerate(stages):
         start = end = starts[-1]
         if stage.placement != DIRECT and not (replaces and position == OUT):
@@ -239,7 +244,7 @@ def tiling(
             end = start + round_up(stage.above, CHUNK) + PERIOD + CHUNK
         run_pitch = stage.pitches[stage.placement % ONE_RUN]
         geometry += start, *stage.pitches, stage.placement, run_pitch, stage.run_stride
-        series = None if streams else _series(stage, threads)
+        series = None if streams else _series(stage, threads, not levels.columns)
         shift, period = series or (group_shift(stage.runs, stage.length, threads), 0)
         serial |= bool(period) << position
         geometry += shift, period, shifted
@@ -260,6 +265,7 @@ def tiling(
     settings = {
         "ROWS": not levels.columns,
         "FOLDED": fold > 1,
+        "WHOLE_FOLDS_AHEAD": fold > 1 and lanes % fold == 0,
         "INTERLEAVES": interleaved > 1,
         "COLUMN_RANK": len(levels.columns) or 1,
         "ITEM_RANK": len(levels.items),
