@@ -201,6 +201,7 @@ extern "C" __global__ void CLUSTER_ATTRIBUTE __launch_bounds__(MAX_THREADS, MIN_
   // EMIT starts where SUMMARIZE ended, with the part of X that is still in the L2 cache.
   u32 block = PHASE == EMIT ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   Tile tile(call, geometry.tiling, block, CLUSTER > 1);
+  if (ROWS && CLUSTER == 16) let_next_start();  // with smaller clusters, that is slower
   if (STAGED == 0) wait_for_turn();
   load_inputs(tile);
 

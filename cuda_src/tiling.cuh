@@ -149,8 +149,9 @@ struct Tile {
         int start = tiling.stages[ARRAY].start + phase(origin<ARRAY>(), PERIOD);
         bases[ARRAY] = pinned_shared(shared_memory() + start);
         if constexpr (ARRAY != OUT) {
-          with_runs<ARRAY>(
-              [&](auto runs, auto locate) { load_runs<true>(runs, call.bounds<ARRAY>(), locate); });
+          with_runs<ARRAY>([&](auto runs, auto locate) {
+            load_runs<WHOLE_LINES>(runs, call.bounds<ARRAY>(), locate);
+          });
         }
       }
     });

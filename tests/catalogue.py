@@ -93,6 +93,7 @@ REDUCTIONS = {
     "rows of 3": _case(ops.softmax, _scores(1001, 3), -1),
     "rows within a warp": _case(ops.softmax, _scores(301, 197, dtype="float16")[1:], -1),
     "padded rows": _case(ops.softmax, _scores(203, 64, dtype=BFLOAT16), -1),
+    "cropped rows": _case(ops.softmax, _scores(203, 193, dtype="float16")[:, 1:65], -1),
     "rows over warps": _case(ops.log_softmax, _scores(7, 3001, dtype="float64"), -1),
     "rows over a cluster": _case(ops.softmax, _scores(2, 70001, dtype="float16"), -1),
     "masked rows": _case(

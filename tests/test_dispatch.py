@@ -166,7 +166,7 @@ def test_the_catalogue_leaves_nothing_out():
     assert seen("PHASE") >= {(phase,) for phase in range(4)}
     assert seen("GAPS") >= {(0,), (1,), (2,)}
     switches = "STREAMS", "AFFINE_VARIES", "SLABS_FIRST", "FOLDED", "WHOLE_FOLDS_AHEAD"
-    for switch in *switches, "INTERLEAVES", "PREFETCHES":
+    for switch in *switches, "INTERLEAVES", "PREFETCHES", "WHOLE_LINES":
         assert seen(switch) >= {(False,), (True,)}, switch
     assert {rows for rows, serial in seen("ROWS", "SERIAL") if serial} == {False, True}
     assert (16,) in seen("CLUSTER")

@@ -105,6 +105,19 @@ def test_small_slabs_that_are_padded_against_bank_conflicts(data, op, slabs, len
     check(data, op, data.draw(logits((slabs, length, width), data.draw(drawing.floats))), 1)
 
 
+@given(
+    data=st.data(),
+    op=st.sampled_from(OPS),
+    rows=st.integers(2, 700),
+    length=st.sampled_from([8, 16, 24, 32, 56, 64, 128, 200]),
+    start=st.sampled_from([0, 0, 1, 8]),
+    gap=st.sampled_from([8, 16, 33, 40, 56, 129]),
+)
+def test_short_rows_of_a_wider_array(data, op, rows, length, start, gap):
+    x = data.draw(logits((rows, length + gap), data.draw(drawing.floats)))
+    check(data, op, x[:, start : start + length], 1)
+
+
 @given(data=st.data(), shape=shapes(), generator=generators(), signed=st.booleans())
 def test_weighted_logsumexp(data, shape, generator, signed):
     a = data.draw(drawing.scores(data.draw(drawing.broadcasting(shape)), drawing.floats))

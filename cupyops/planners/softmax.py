@@ -48,6 +48,7 @@ CACHED_TILE_BYTES = 32 * 1024  # up to here, a second pass over global memory hi
 LONG_STRAND_BYTES = 2048
 MOST_STRANDS = 8192  # a single block merges those of a line
 FEW_THREADS = 128
+TINY_TILE_BYTES = 2048
 MOST_RESIDENT_LANES = 128
 LARGE_STATE_BYTES, LARGE_STATE_LANE_BYTES = 16, 288
 WRITING_LANE_ITEMS, LEAST_STORE_BYTES = 6, 8  # for rows that are written without staging
@@ -93,7 +94,7 @@ def _share_of_line(length: int, cluster: int, multiple: int) -> Cut:
 def _refuse_tiny_tiles(design: Design, problem: Reduction) -> None:
     tile_bytes = prod([each.size for each in design.cuts]) * item_bytes(problem)
     tiles = prod([each.tiles for each in design.cuts]) * count(design.levels.batch)
-    if tile_bytes < 1024 and tiles > 1024:
+    if tile_bytes < TINY_TILE_BYTES and tiles > 1024:
         raise Declined("the input is made of too many small pieces")
 
 
@@ -143,9 +144,7 @@ def rows(problem: Reduction, limits: Limits) -> list[Launch]:
     if blocks > 1:
         blocks = max(blocks, ceil_div(row_bytes, CLUSTERED_ROW_BYTES))
     cluster = min(ceil_power_of_two(blocks), limits.largest_cluster)
-    if row_bytes > LARGE_CLUSTER * ROW_BYTES or (
-        idle and row_bytes <= PORTABLE_CLUSTER * ROW_BYTES
-    ):
+    if row_bytes > LARGE_CLUSTER * ROW_BYTES:
         cluster = min(cluster, PORTABLE_CLUSTER)  # a large one pays only by sharing multiprocessors
     shares_operand = levels.slabs and item_bytes(problem, levels.slabs[0]) < item_bytes(problem)
     long = row_bytes > 2 * STREAM_BYTES or (shares_operand and row_bytes > 2 * SPREAD_BYTES)
@@ -188,7 +187,8 @@ def _column_design(
     lines = columns.size * slab_cut.size
     # Of a float64 block past THREADS, a multiprocessor has registers for only one.
     most = 2 * THREADS * 4 // problem.real.itemsize
-    lanes = max(1, min(round(threads / lines), most // lines, ceil_div(items.size, 16)))
+    lane_items = 32 if state_bytes(problem) >= LARGE_STATE_BYTES else 16
+    lanes = max(1, min(round(threads / lines), most // lines, ceil_div(items.size, lane_items)))
     if lanes >= levels.fold:  # a lane then keeps its place in the fold
         lanes -= lanes % levels.fold
     return Design(levels, [columns, items, slab_cut], lanes, True)
@@ -254,9 +254,10 @@ def _strand_axis(problem: Reduction) -> int | None:
     extent, strides = reduced[0]
     fills_warp = abs(strides[X]) == itemsize and extent * itemsize >= 2 * SECTOR
     side_by_side = 1 if fills_warp else min(count(problem.kept), WARP)
-    if count(reduced) * side_by_side * itemsize <= CACHED_TILE_BYTES:
-        raise Declined("its lines are short enough to stay in the caches")
     long_rows = abs(strides[X]) == itemsize and extent * itemsize >= LONG_STRAND_BYTES
+    cached = count(reduced) * side_by_side * itemsize <= CACHED_TILE_BYTES
+    if cached and ("OUT" in problem.roles or not long_rows):
+        raise Declined("its lines are short enough to stay in the caches")
     if long_rows and count(reduced[1:]) <= MOST_STRANDS:
         return 0
     return max(range(len(reduced)), key=lambda number: reduced[number].extent)

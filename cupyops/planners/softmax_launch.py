@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ..layout import CHUNK, Array, Axis, count, whole_array
+from ..layout import CHUNK, SECTOR, Array, Axis, count, whole_array
 from ..limits import Limits
 from ..problems import OUT, Reduction, X
 from .launch import (
@@ -95,9 +95,13 @@ def _bank_spreading(problem: Reduction, design: Design, threads: int) -> tuple[b
     team = lanes * design.cuts[COLUMN].size
     if team >= WARP or not levels.slabs or not design.staged:
         return False, 0
-    pitch = levels.slabs[0].strides[X]
+    pitch, itemsize = levels.slabs[0].strides[X], problem.arrays[X].dtype.itemsize
+    span = design.cuts[COLUMN].size * design.cuts[ITEM].size * itemsize
+    apart = abs(pitch) > span + min(span, SECTOR)
+    if apart and (pitch % CHUNK == 0 or ("OUT" in problem.roles and 2 * span % BANK_ROW == 0)):
+        pitch = BANK_ROW  # the worst that X without its gaps, or a gapless OUT, could have
     grain = pitch & -pitch or CHUNK
-    team_bytes = max(4, team * problem.arrays[X].dtype.itemsize)
+    team_bytes = max(4, team * itemsize)
     if levels.columns:
         meet = grain >= (BANK_ROW // 2 if team < 4 else BANK_ROW) and 2 * team_bytes <= BANK_ROW
         return meet and design.cuts[SLAB].size > 1, 0

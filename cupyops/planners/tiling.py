@@ -19,6 +19,7 @@ CACHED_BYTES = 4 * 2**20  # an input up to this size stays in the L2 cache
 MOST_INTERLEAVED = 256
 
 # Measured on an H100.
+SHORT_RUN_BYTES = 1024
 SHORTEST_SERIES = 3  # chunks for each thread
 SERIES_RUN_BYTES = 256
 SERIES_ROW_BYTES = (64, 128)  # other rows gain too little to pay for another compile
@@ -144,6 +145,8 @@ def _stage(
         # The chunks that cover neighbouring runs must not meet.
         least = span + (CHUNK - 1 if grain < CHUNK or padded else 0)
         pitches[placement] = least + (run_stride - least) % CHUNK
+        if padded and placement == SLAB and pitches[SLAB] % SECTOR == 0:
+            pitches[SLAB] += CHUNK  # an odd number of chunks spreads over the banks
         above += (runs - 1) * pitches[placement]
     return Stage(placement, tuple(pitches), below, above, run_stride, runs, span, grain)
 
@@ -159,6 +162,12 @@ def _series(stage: Stage, threads: int, rows: bool) -> tuple[int, int] | None:
         if shift > 0 and stage.runs > threads >> shift:
             return shift, (threads >> shift) // alike * alike
     return None
+
+
+def _has_short_runs_apart(stage: Stage) -> bool:
+    """Whether whole cache lines would bring in many bytes that no tile needs."""
+    gap = abs(stage.run_stride) - stage.length
+    return stage.placement == SLAB and stage.length < SHORT_RUN_BYTES and gap >= SECTOR
 
 
 def _has_same_runs(first: Stage, second: Stage) -> bool:
@@ -266,6 +275,7 @@ def tiling(
         "ROWS": not levels.columns,
         "FOLDED": fold > 1,
         "WHOLE_FOLDS_AHEAD": fold > 1 and lanes % fold == 0,
+        "WHOLE_LINES": not _has_short_runs_apart(stages[X]),
         "INTERLEAVES": interleaved > 1,
         "COLUMN_RANK": len(levels.columns) or 1,
         "ITEM_RANK": len(levels.items),
