@@ -138,6 +138,14 @@ def test_a_split_axis_is_never_gathered(op, chunks):
     assert max(np.prod(each["chunksize"]) for each in annotated) <= 2 * np.prod(chunks)
 
 
+@pytest.mark.parametrize("op", [cupyops.softmax, cupyops.log_softmax, cupyops.logsumexp])
+@pytest.mark.parametrize("axis", [0, 1, (0, 2)])
+def test_statistics_too_large_for_one_chunk_are_merged_in_pieces(op, axis, monkeypatch):
+    monkeypatch.setattr("cupyops.dask_ops._STATISTICS_CHUNK_BYTES", 256)
+    x = np.random.default_rng(0).standard_normal((7, 23, 19))
+    assert_matches(op, op(da.from_array(x, chunks=(2, 12, 10)), axis).compute(), x, axis)
+
+
 @on_each_chunk_kind
 @few
 @given(data=st.data(), shape=shapes(), invalid=st.sampled_from(["off", "wrap"]))

@@ -191,8 +191,11 @@ def test_rows_stream_through_a_tiny_gpu():
 @on_each_gpu
 @pytest.mark.parametrize("items", THRESHOLDS.values(), ids=THRESHOLDS)
 def test_huge_batches_fit_the_launch_limits(items, limits):
-    # copy_scattered needs a target with gaps, and has a huge test of its own.
-    assert {case.kernel for case in BATCHED.values()} == set(dispatch.PLANNERS) - {"copy_scattered"}
+    gapped, source = Spec(items + 1001, "uint8", (2,)), Spec(items + 1001, "uint8")
+    scattering = program(ops.copyto, gapped, source, limits=limits)
+    assert_launchable(scattering)
+    kernels = {case.kernel for case in BATCHED.values()} | {scattering.main.kernel}
+    assert kernels == set(dispatch.PLANNERS)
     for case in BATCHED.values():
         x = Spec(case.shape(items), case.dtype)
         if limits.largest_cluster > 1:
