@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
@@ -17,14 +18,13 @@ if TYPE_CHECKING:
 
 CACHED_PLANS = 2048
 
-_dumps = pickle.dumps
-_entries: dict[type, Callable[..., Any]] = {}  # for the types of the GPU arrays seen so far
+# What to call, by the first operand's type. Ops look it up themselves, which saves a frame.
+CALLS: defaultdict[type, Callable[..., Any]] = defaultdict(lambda: _route)
 NUMBER = ((),)  # the layout of one
 
 
 @lru_cache(CACHED_PLANS)
 def program_for(operation: Operation, options: bytes, *layouts: Layout) -> Program:
-    """The options come pickled, which tells 1 from 1.0 and True, and takes lists."""
     from . import runtime
 
     devices = {layout[4] for layout in layouts if layout and len(layout) > 1}
@@ -38,19 +38,15 @@ def program_for(operation: Operation, options: bytes, *layouts: Layout) -> Progr
         raise in_context(error, operation, layouts) from None
 
 
-def call(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
-    return _entries.get(type(operands[0]), _route)(operation, operands, options)
-
-
 def _route(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
     first = operands[0]
     library = interop.library_of(first)
     if library == "cupy":
         from . import runtime, shortcut
 
-        _entries[runtime.ndarray] = shortcut.call
+        CALLS[runtime.ndarray] = shortcut.call
     elif library and (backend := interop.own_backend(operation.name, first)):
-        entry = _entries[type(first)] = partial(_call_on_own, backend)
+        entry = CALLS[type(first)] = partial(_call_on_own, backend)
         return entry(operation, operands, options)
     return interop.route(call_on, operation, operands, options)
 
@@ -91,7 +87,7 @@ def call_on(
         values.append(operand)
 
     try:
-        key = _dumps(options)
+        key = operation.pickled(options)
     except (pickle.PicklingError, TypeError, AttributeError):
         raise interop.unusable_options(operation, options) from None
     program = program_for(operation, key, *layouts)

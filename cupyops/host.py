@@ -74,7 +74,8 @@ def check(operation: Operation, operands: Sequence[Any], options: Sequence[Any])
     try:
         operands = as_operands(operation, operands)
         layouts = list(map(layout_of, operation.operands, operands))
-        check_host_values(_job_for(operation, pickle.dumps(options), *layouts), operation, operands)
+        job = _job_for(operation, operation.pickled(tuple(options)), *layouts)
+        check_host_values(job, operation, operands)
     except (pickle.PicklingError, AttributeError) as error:
         raise in_context(TypeError(error), operation, layouts) from None
     except USER_ERRORS as error:

@@ -77,7 +77,7 @@ def backend(concrete_type: type) -> Any:
 
         def execute(self, program: Program, values: list[Any]) -> list[Any]:
             _refuse_narrowing(program.request.operation, program.allocated)
-            specs = tuple([allocation[:2] for allocation in program.allocations])
+            specs = tuple([(result.shape, result.dtype) for result in program.allocated])
             if not specs:
                 return []
             if program.scratch_bytes:

@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import inspect
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from types import NoneType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from .layout import Array, Shape
 from .problems import Problem
+
+SCALARS = (NoneType, int, str, type, np.dtype, np.integer)
 
 
 class HostValues(NamedTuple):
@@ -34,6 +41,23 @@ def unless_zero(value: Any) -> Any:
     return None if type(value) is float and not value else value
 
 
+@lru_cache(256, typed=True)
+def _pickled_scalars(*options: Any) -> bytes | None:
+    """None if there is a tuple, as the cache cannot tell the types of its items apart."""
+    items = [item for each in options for item in (each if type(each) is tuple else [each])]
+    if not all(isinstance(item, SCALARS) for item in items):
+        raise TypeError("an array must not be kept alive, and may change")
+    return None if tuple in map(type, options) else pickle.dumps(options)
+
+
+def _pickled(options: tuple[Any, ...]) -> bytes:
+    """Remembers what it can: pickling a dtype takes as long as a launch."""
+    try:
+        return _pickled_scalars(*options) or pickle.dumps(options)
+    except TypeError:
+        return pickle.dumps(options)
+
+
 @dataclass(frozen=True, eq=False)
 class Operation:
     """`describe` checks a call and returns its Job.
@@ -48,6 +72,8 @@ class Operation:
     operands: tuple[str, ...]
     options: tuple[str, ...]
     outputs: tuple[str, ...]  # the operands that are written
+    # The options as a key, which tells 1 from 1.0 and True, and takes lists.
+    pickled: Callable[[tuple[Any, ...]], bytes]
     kernel: str | None = None  # forced by `configure`
     planned: tuple[Any, ...] | None = None  # the only layouts that a Plan accepts
 
@@ -95,10 +121,11 @@ class Operation:
 OPERATIONS: dict[str, Operation] = {}
 
 
-def operation(name: str, describe: Callable[..., Job]) -> Operation:
+def operation(name: str, describe: Callable[..., Job], takes_lists: bool = False) -> Operation:
     parameters = inspect.signature(describe).parameters.values()
     options = tuple(p.name for p in parameters if p.kind == p.KEYWORD_ONLY)
     operands = tuple(p.name for p in parameters if p.kind != p.KEYWORD_ONLY)
     outputs = tuple(operand for operand in operands if operand.startswith(("out", "dst")))
-    OPERATIONS[name] = Operation(name, describe, operands, options, outputs)
+    pickled = pickle.dumps if takes_lists else _pickled
+    OPERATIONS[name] = Operation(name, describe, operands, options, outputs, pickled)
     return OPERATIONS[name]

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from . import dispatch, host, interop
-from .call import call
+from .call import CALLS
 from .display import Table
 from .layout import Array, Spec
 from .limits import OLDEST
@@ -170,7 +170,7 @@ class Plan:
                 )
         if operands[0] is None:
             raise TypeError(f"{operation.name}: the plan needs {operation.operands[0]}")
-        return call(operation, tuple(operands), self._options)
+        return CALLS[type(operands[0])](operation, tuple(operands), self._options)
 
     def _table(self) -> Table:
         program, main = self._program, self._program.main

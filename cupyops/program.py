@@ -5,10 +5,10 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import dispatch, problems
-from .layout import Array, dense_strides, whole_array
+from .layout import Array, Shape, dense_strides, whole_array
 from .limits import MAX_BLOCKS, Limits
 from .operation import HostValues, Job
 from .planners.launch import Launch, round_up
@@ -21,6 +21,15 @@ if TYPE_CHECKING:
 
 APART, IN_PLACE, OVERLAPPING = range(3)
 SCRATCH_ALIGNMENT = 256
+
+
+class Allocation(NamedTuple):
+    """A result to allocate, in the terms that CuPy is quickest with."""
+
+    size: int  # in bytes
+    shape: Shape
+    dtype: Any  # a scalar type, where one says it all
+    strides: Shape | None  # None for C's order
 
 
 class Program:
@@ -163,8 +172,8 @@ class Program:
         return backend.execute(program, values)
 
 
-def _allocation(result: Array) -> tuple[Any, ...]:
-    """The arguments of cupy.ndarray, which is quicker without strides."""
-    if result.strides == dense_strides(result.shape, result.dtype.itemsize) or not result.size:
-        return result.shape, result.dtype
-    return result.shape, result.dtype, None, result.strides
+def _allocation(result: Array) -> Allocation:
+    shape, dtype = result.shape, result.dtype
+    in_c_order = result.strides == dense_strides(shape, dtype.itemsize) or not result.size
+    item = dtype.type if dtype.isbuiltin == 1 else dtype
+    return Allocation(result.high, shape, item, None if in_c_order else result.strides)

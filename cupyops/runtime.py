@@ -18,9 +18,10 @@ from .limits import LARGE_CLUSTER, OLDEST, Limits
 from .planners.launch import Launch
 
 if TYPE_CHECKING:
-    from .program import Program
+    from .program import Allocation, Program
 
 ndarray = cupy.ndarray
+new_array = ndarray.__new__  # which does all the work, as in NumPy
 allocate = cupy.cuda.alloc
 get_device = cupy.cuda.runtime.getDevice
 current_stream = cupy.cuda.get_current_stream
@@ -143,9 +144,10 @@ class Backend:
         address = data.ptr
         return address, (array.shape, array.strides, array.dtype, address % SECTOR, data.device_id)
 
-    def allocate(self, allocation: tuple[Any, ...], device: int) -> tuple[Any, int]:
-        array = ndarray(*allocation)
-        return array, array.data.ptr
+    def allocate(self, allocation: Allocation, device: int) -> tuple[Any, int]:
+        size, shape, dtype, strides = allocation
+        memory = allocate(size)
+        return new_array(ndarray, shape, dtype, memory, strides), memory.ptr
 
     def stream(self, device: int) -> int:
         return current_stream(device).ptr  # type: ignore[no-any-return]
@@ -157,7 +159,7 @@ class Backend:
             # The pool would hand the memory out again while the graph still writes to it.
             memory = _GraphMemory(size, stream.ptr)
             return memory, memory.ptr
-        pointer = cupy.cuda.alloc(size)
+        pointer = allocate(size)
         return pointer, pointer.ptr
 
     def execute(self, program: Program, values: list[Any]) -> list[Any]:

@@ -5,7 +5,6 @@ It runs the programs of call.py, and hands everything else back to it.
 
 from __future__ import annotations
 
-import pickle
 import struct
 from functools import lru_cache
 from typing import Any
@@ -14,12 +13,10 @@ from . import packing, runtime
 from .call import CACHED_PLANS, NUMBER, call_on, program_for
 from .layout import SECTOR
 from .operation import Operation
-from .runtime import LaunchError, allocate, current_stream, get_device, ndarray
+from .runtime import LaunchError, allocate, current_stream, get_device, ndarray, new_array
 
 _backend = runtime.backend()
 _arguments = _backend.arguments
-_dumps = pickle.dumps
-_new = ndarray.__new__  # which does all the work, as in NumPy
 
 
 @lru_cache(CACHED_PLANS)
@@ -39,10 +36,7 @@ def launch_for(operation: Operation, options: bytes, others: tuple[Any, ...], *l
     result_at = program.places[result.name][0]
     between, after = packed[8:result_at], packed[result_at + 8 :]
     pack = packing.packer(f"Q{len(between)}sQ{len(after)}s")
-    shape, dtype, *ordered = program.allocations[0]
-    strides = result.strides if ordered else None
-    dtype = dtype.type if dtype.isbuiltin == 1 else dtype  # which CuPy looks up sooner
-    return result.high, shape, dtype, strides, function, pack, sizes, attributes, between, after
+    return *program.allocations[0], function, pack, sizes, attributes, between, after
 
 
 def call(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
@@ -51,7 +45,7 @@ def call(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ..
         if other is not None and type(other) is not int:
             return call_on(_backend, operation, operands, options)
     try:
-        key = _dumps(options)
+        key = operation.pickled(options)
     except Exception:
         return call_on(_backend, operation, operands, options)  # which names the cause
     x = operands[0]
@@ -69,4 +63,4 @@ def call(operation: Operation, operands: tuple[Any, ...], options: tuple[Any, ..
     pack(buffer, 0, sizes, stream, attributes, address, between, memory.ptr, after)
     if status := _backend.launch_kernel(config, function, parameters, None):
         raise LaunchError(status)
-    return _new(ndarray, shape, dtype, memory, strides)
+    return new_array(ndarray, shape, dtype, memory, strides)

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 
 from . import host, keeper
 from .layout import SECTOR
 from .operation import Operation
+from .program import Allocation
 
 _NOT_IN_NUMPY = ("bfloat16", "float8")  # ml_dtypes has them, under PyTorch's names
 
@@ -27,8 +29,8 @@ def _numpy_dtype(dtype: torch.dtype) -> np.dtype[Any]:
 
 
 @cache
-def _torch_dtype(dtype: np.dtype[Any]) -> Any:
-    return getattr(torch, dtype.name)
+def _torch_dtype(dtype: DTypeLike) -> Any:
+    return getattr(torch, np.dtype(dtype).name)
 
 
 def is_ordinary(tensor: torch.Tensor) -> bool:
@@ -63,12 +65,12 @@ def backend(tensor_type: type) -> Any:
                 array.get_device(),
             )
 
-        def allocate(self, allocation: tuple[Any, ...], device: int) -> tuple[Any, int]:
-            shape, dtype = allocation[0], _torch_dtype(allocation[1])
-            if len(allocation) == 2:
+        def allocate(self, allocation: Allocation, device: int) -> tuple[Any, int]:
+            shape, dtype = allocation.shape, _torch_dtype(allocation.dtype)
+            if allocation.strides is None:
                 tensor = torch.empty(shape, dtype=dtype, device=device)
             else:
-                strides = [stride // dtype.itemsize for stride in allocation[3]]
+                strides = [stride // dtype.itemsize for stride in allocation.strides]
                 tensor = torch.empty_strided(shape, strides, dtype=dtype, device=device)
             return tensor, tensor.data_ptr()
 
@@ -76,7 +78,7 @@ def backend(tensor_type: type) -> Any:
             return int(torch.cuda.current_stream(device).cuda_stream)
 
         def scratch(self, size: int, device: int) -> tuple[Any, int]:
-            return self.allocate(((size,), np.dtype("uint8")), device)
+            return self.allocate(Allocation(size, (size,), np.uint8, None), device)
 
     return TorchBackend()
 

@@ -245,6 +245,18 @@ def test_a_cached_plan_does_not_pass_an_equal_axis_of_a_wrong_type(equal):
             ops.softmax(x, equal)
 
 
+def test_an_option_that_is_an_array_is_read_anew_and_not_kept():
+    torch = pytest.importorskip("torch")  # whose tensors can be hashed
+    x, axis = upload(SCORES), torch.tensor(0)
+    for number in 0, 1:
+        axis[...] = number
+        for given in axis, (axis,):
+            assert_matches(ops.softmax, ops.softmax(x, given).get(), SCORES, number)
+    alive = weakref.ref(axis)
+    del axis, given
+    assert alive() is None
+
+
 def test_a_cached_plan_tells_the_zeros_apart():
     labels, ones = upload(LABELS), upload(np.ones(3, "float32"))
     for zero in 0.0, -0.0, 0, -0.0, False:

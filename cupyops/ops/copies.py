@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import problems
-from ..call import call
+from ..call import CALLS
 from ..layout import Array
 from ..operation import HostValues, Job, operation
 from . import operands
@@ -103,7 +103,7 @@ def reorder(x: ArrayT, source: str, target: str, *, out: ArrayT | None = None) -
     >>> reorder(np.zeros((1, 4, 5, 3)), "NHWC", "NCHW").shape
     (1, 3, 4, 5)
     """
-    return call(_REORDER, (x, out), (source, target))
+    return CALLS[type(x)](_REORDER, (x, out), (source, target))
 
 
 def ascontiguousarray(a: ArrayT, dtype: DTypeLike | None = None) -> ArrayT:
@@ -112,7 +112,7 @@ def ascontiguousarray(a: ArrayT, dtype: DTypeLike | None = None) -> ArrayT:
     >>> ascontiguousarray(np.arange(6).reshape(2, 3).T, "int8").strides
     (2, 1)
     """
-    return call(_ASCONTIGUOUSARRAY, (a,), (dtype,))
+    return CALLS[type(a)](_ASCONTIGUOUSARRAY, (a,), (dtype,))
 
 
 def copyto(dst: Any, src: Any, casting: str = "same_kind") -> None:
@@ -123,7 +123,7 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind") -> None:
     >>> x.tolist()
     [[0, 2], [1, 3]]
     """
-    call(_COPYTO, (dst, src), (casting,))
+    CALLS[type(dst)](_COPYTO, (dst, src), (casting,))
 
 
 def convert(
@@ -136,4 +136,4 @@ def convert(
 
     `scale` and `offset` broadcast to `x`. Halves round to even, and NaN gives 0.
     """
-    return call(_CONVERT, (x, scale, offset, out), (dtype,))
+    return CALLS[type(x)](_CONVERT, (x, scale, offset, out), (dtype,))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import problems
-from ..call import call
+from ..call import CALLS
 from ..layout import Array, whole_array
 from ..operation import HostValues, Job, operation
 from . import operands
@@ -114,4 +114,6 @@ def one_hot(
     An index that is no class gives a line of `off_value`. With `invalid="wrap"`, negative indices
     count from the end; `invalid="raise"` waits for the GPU and raises IndexError.
     """
-    return call(_ONE_HOT, (indices, on_value, off_value, out), (num_classes, axis, dtype, invalid))
+    return CALLS[type(indices)](
+        _ONE_HOT, (indices, on_value, off_value, out), (num_classes, axis, dtype, invalid)
+    )

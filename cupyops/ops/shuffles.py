@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np  # noqa: F401 - for the examples
 
-from ..call import call
+from ..call import CALLS
 from ..layout import Array
 from ..operation import Job, operation
 from . import operands
@@ -99,7 +99,7 @@ def depth_to_space(
     With blocks of r and C output channels, output (c, h*r + i, w*r + j) is input channel
     (i*r + j)*C + c in mode "DCR" (TensorFlow's), and c*r*r + i*r + j in mode "CRD" (PyTorch's).
     """
-    return call(_DEPTH_TO_SPACE, (x, out), (block_size, format, mode))
+    return CALLS[type(x)](_DEPTH_TO_SPACE, (x, out), (block_size, format, mode))
 
 
 def space_to_depth(
@@ -110,7 +110,7 @@ def space_to_depth(
     >>> space_to_depth(np.zeros((1, 6, 4, 3)), 2, "NHWC").shape
     (1, 3, 2, 12)
     """
-    return call(_SPACE_TO_DEPTH, (x, out), (block_size, format, mode))
+    return CALLS[type(x)](_SPACE_TO_DEPTH, (x, out), (block_size, format, mode))
 
 
 def pixel_shuffle(x: ArrayT, upscale_factor: int, *, out: ArrayT | None = None) -> ArrayT:
@@ -119,7 +119,7 @@ def pixel_shuffle(x: ArrayT, upscale_factor: int, *, out: ArrayT | None = None) 
     >>> pixel_shuffle(np.arange(4).reshape(4, 1, 1), 2).tolist()
     [[[0, 1], [2, 3]]]
     """
-    return call(_PIXEL_SHUFFLE, (x, out), (upscale_factor,))
+    return CALLS[type(x)](_PIXEL_SHUFFLE, (x, out), (upscale_factor,))
 
 
 def pixel_unshuffle(x: ArrayT, downscale_factor: int, *, out: ArrayT | None = None) -> ArrayT:
@@ -128,4 +128,4 @@ def pixel_unshuffle(x: ArrayT, downscale_factor: int, *, out: ArrayT | None = No
     >>> pixel_unshuffle(np.zeros((3, 4, 6)), 2).shape
     (12, 2, 3)
     """
-    return call(_PIXEL_UNSHUFFLE, (x, out), (downscale_factor,))
+    return CALLS[type(x)](_PIXEL_UNSHUFFLE, (x, out), (downscale_factor,))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..call import call
+from ..call import CALLS
 from ..layout import Array, Shape
 from ..operation import Job, operation
 from ..problems import FLOAT32, FLOAT64, reduction
@@ -178,7 +178,7 @@ def softmax(
     bool mask `where` broadcast to `x`; entries outside the mask count for nothing and give 0.
     `out` may be `x` itself.
     """
-    return call(_SOFTMAX, (x, scale, bias, where, out), (axis, format, dtype))
+    return CALLS[type(x)](_SOFTMAX, (x, scale, bias, where, out), (axis, format, dtype))
 
 
 def log_softmax(
@@ -197,7 +197,7 @@ def log_softmax(
     >>> f"{log_softmax(np.float32([0, -18, -18]))[0]:.3e}"
     '-3.046e-08'
     """
-    return call(_LOG_SOFTMAX, (x, scale, bias, where, out), (axis, format, dtype))
+    return CALLS[type(x)](_LOG_SOFTMAX, (x, scale, bias, where, out), (axis, format, dtype))
 
 
 def logsumexp(
@@ -223,7 +223,9 @@ def logsumexp(
     `out` is a pair. Without, a negative sum gives NaN.
     """
     options = (axis, keepdims, return_sign, format, dtype)
-    return call(_LOGSUMEXP, (a, b, scale, bias, where, *_LOGSUMEXP.pair(out, return_sign)), options)
+    return CALLS[type(a)](
+        _LOGSUMEXP, (a, b, scale, bias, where, *_LOGSUMEXP.pair(out, return_sign)), options
+    )
 
 
 def softmax_argmax(
@@ -247,4 +249,4 @@ def softmax_argmax(
     index 0, with probability 0. Several axes are numbered together in C order.
     """
     options = (axis, index_dtype, format, dtype)
-    return call(_ARGMAX, (x, scale, bias, where, *_ARGMAX.pair(out)), options)
+    return CALLS[type(x)](_ARGMAX, (x, scale, bias, where, *_ARGMAX.pair(out)), options)

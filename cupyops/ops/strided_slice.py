@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ..call import call
+from ..call import CALLS
 from ..layout import Array, Shape
 from ..operation import Job, operation
 from . import operands
@@ -128,7 +128,7 @@ def _describe(
     return copy_job(source, operands.result(out, source.shape, x.dtype))
 
 
-_STRIDED_SLICE = operation("strided_slice", _describe)
+_STRIDED_SLICE = operation("strided_slice", _describe, takes_lists=True)
 
 
 def strided_slice(
@@ -154,4 +154,4 @@ def strided_slice(
     list of 0 and 1, and numbers entries, not axes. Bounds on a GPU are read back, which waits.
     """
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-    return call(_STRIDED_SLICE, (x, out), (begin, end, strides, *masks))
+    return CALLS[type(x)](_STRIDED_SLICE, (x, out), (begin, end, strides, *masks))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..call import call
+from ..call import CALLS
 from ..layout import Array, whole_array
 from ..operation import HostValues, Job, operation, unless_zero
 from ..problems import Classes, Problem, reduction
@@ -144,7 +144,7 @@ def softmax_backward(
     >>> softmax_backward([1.0, 0.0], [0.5, 0.5], axis=0)
     array([ 0.25, -0.25])
     """
-    return call(_BACKWARD, (grad, y, scale, out), (axis,))
+    return CALLS[type(grad)](_BACKWARD, (grad, y, scale, out), (axis,))
 
 
 def log_softmax_backward(
@@ -160,7 +160,7 @@ def log_softmax_backward(
     >>> log_softmax_backward([1.0, 0.0], np.log([0.5, 0.5]), axis=0)
     array([ 0.5, -0.5])
     """
-    return call(_LOG_BACKWARD, (grad, y, scale, out), (axis,))
+    return CALLS[type(grad)](_LOG_BACKWARD, (grad, y, scale, out), (axis,))
 
 
 def cross_entropy(
@@ -188,4 +188,6 @@ def cross_entropy(
     """
     smoothing = unless_zero(label_smoothing)
     options = (axis, ignore_index, reduction, return_grad)
-    return call(_CROSS_ENTROPY, (logits, labels, weight, smoothing, grad_scale), options)
+    return CALLS[type(logits)](
+        _CROSS_ENTROPY, (logits, labels, weight, smoothing, grad_scale), options
+    )

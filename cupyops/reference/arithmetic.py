@@ -51,7 +51,7 @@ def multiply_add(x: Array, scale: Any, offset: Any, working: np.dtype) -> Array:
             fuse = _unfused if _is_exact_in_double(x.dtype, scale, offset) else _fuse_single
         # Buffered pieces keep the many temporaries in the cache.
         with np.nditer(
-            [x, scale.astype(np.float64), offset.astype(np.float64), result],
+            [x, *[a.astype(np.float64, copy=False) for a in (scale, offset)], result],
             ["external_loop", "buffered", "zerosize_ok"],
             [["readonly"], ["readonly"], ["readonly"], ["writeonly"]],
             [np.float64, np.float64, np.float64, working],
