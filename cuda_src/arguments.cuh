@@ -44,7 +44,8 @@ DEVICE void advance(Offset (&offsets)[COUNT], const Axis<COUNT>* axes, int rank,
     if (axis + 1 < rank) split = axes[axis].extent.divide(index);
 #pragma unroll
     for (int array = 0; array < COUNT; ++array) {
-      offsets[array] += Offset(split.remainder) * Offset(axes[axis].stride[array]);
+      // Unsigned, as a narrow Offset may wrap for a place past the end that is never visited.
+      offsets[array] = Offset(offsets[array] + split.remainder * u64(axes[axis].stride[array]));
     }
     index = split.quotient;
   }

@@ -9,6 +9,10 @@
 //   4. stores the target's runs in aligned chunks.
 // A window that would stick out is moved back, so all tiles are full and some bytes are stored
 // twice with the same value. Source and target must not overlap.
+//
+// With the arrays ON and OFF this is one_hot of few classes. The classes are then a whole
+// axis of the tile, which starts out filled with OFF, and step 3 sets one item for each label.
+#include "labels.cuh"
 #include "staging.cuh"
 #include "transform.cuh"
 
@@ -49,7 +53,8 @@ struct Geometry {
   Group batch;
   Count second_window_fastest, overlapping_window, shifted, prefetches, ragged;
   Side source, target;
-  Gap gaps[GAPS ? GAPS : 1];  // from the longest period
+  Gap gaps[GAPS ? GAPS : 1];           // from the longest period
+  Count classes, class_step, wrapped;  // the last is what a negative label is raised by
   Count units, walk_extent, walk_step, walk_stride[ARRAYS];
   Axis<UNIT_FIELDS> unit_axes[UNIT_RANK];
   Axis<ARRAYS> axes[AXES];
@@ -103,7 +108,7 @@ struct Tile {
 };
 
 // A source run's entry also holds the offsets of scale and bias.
-constexpr int SOURCE_ENTRY = ARRAYS > 2 ? ARRAYS : 1;
+constexpr int SOURCE_ENTRY = has<SCALE> || has<BIAS> ? ARRAYS : 1;
 
 DEVICE i64* table(char* shared, const Side& side) { return &item_at<i64>(shared + side.table); }
 
@@ -154,6 +159,7 @@ struct Walk {
   char* to;
   int offsets[ARRAYS] = {};  // of scale and bias, which span less than 2 GiB
   int left;
+  Target on;
 
   DEVICE Walk(const Call& call, const Geometry& geometry, SourceListing source, char* target,
               u32 unit)
@@ -165,8 +171,21 @@ struct Walk {
     to = target + fields[OUT];
     left = geometry.walk_extent - fields[WALKED];
 #pragma unroll
-    for (int i = 2; i < ARRAYS; ++i) {
+    for (int i = 2; i < SOURCE_ENTRY; ++i) {
       offsets[i] = source.entries[run * SOURCE_ENTRY + i] + fields[i];
+    }
+    if constexpr (has<ON>) on = item_at<Target>(call.address<ON>());
+  }
+
+  template <class Value>
+  DEVICE void place(char* item, Value value, Affine affine) const {
+    if constexpr (has<ON>) {
+      auto position = short_position(value, geometry.wrapped);
+      if (position < u32(geometry.classes)) {
+        item_at<Target>(item + int(position) * geometry.class_step) = on;
+      }
+    } else {
+      item_at<Target>(item) = affine.apply(value);
     }
   }
 
@@ -182,7 +201,7 @@ struct Walk {
 #pragma unroll
       for (int i = 0; i < COUNT; ++i) {
         if (AFFINE_VARIES) affine = Affine(call, offsets);
-        item_at<Target>(to + i * to_stride) = affine.apply(values[i]);
+        place(to + i * to_stride, values[i], affine);
 #pragma unroll
         for (int array = 2; array < ARRAYS; ++array) offsets[array] += geometry.walk_stride[array];
       }
@@ -244,6 +263,10 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
     });
   } else if (geometry.prefetches) {
     prefetch_partial_sectors(target.runs(), trim, target_run);
+  }
+  if constexpr (has<OFF>) {
+    fill_shared(target.start, target.start + target.count * target.pitch,
+                item_at<Target>(call.address<OFF>()));
   }
   wait_for_copies();
   __syncthreads();

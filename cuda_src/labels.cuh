@@ -13,3 +13,11 @@ struct Label {
     return negative ? value + added_if_negative : value;
   }
 };
+
+// A label's position among classes that a Class can count. A narrow label that is no class stays
+// none in 32 bits, which is quicker.
+template <class Class = u32, class T>
+DEVICE auto short_position(T label, u64 added_if_negative) {
+  using Position = typename Pick<sizeof(T) < 8 && sizeof(Class) < 8, u64, u32>::Type;
+  return Position(Label(label).position(added_if_negative));
+}

@@ -11,7 +11,6 @@ struct Geometry {
   Tiling tiling;
   u64 wrapped;  // what a negative label is raised by
   Count fill_start, fill_end;
-  Divider inner;  // the tile's size on the level that neighbouring threads step along
   Divider burst_blocks;
   Count burst_spread;
   i64 burst_bytes;
@@ -33,11 +32,8 @@ DEVICE void prefetch_labels(const Call& call, const Geometry& geometry) {
   }
 }
 
-// Lines are numbered along the level on which their labels lie closer together.
-DEVICE Line line_at(const Tile& tile, const Geometry& geometry, u32 number) {
-  Division<u32> split = ROWS ? Division<u32>{number, 0} : geometry.inner.divide(number);
-  u32 slab = SLABS_FIRST ? split.remainder : split.quotient;
-  u32 column = SLABS_FIRST ? split.quotient : split.remainder;
+DEVICE Line line_at(const Tile& tile, u32 number) {
+  auto [slab, column] = ROWS ? Division<u32>{number, 0} : tile.tiling.width.divide(number);
   Line line(tile, slab, column);
   line.present = slab < tile.count[SLAB] && column < tile.count[COLUMN];
   return line;
@@ -53,22 +49,11 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
   prefetch_labels(call, geometry);
 
   Value on = item_at<Value>(call.address<ON>());
-  Value repeated[CHUNK / sizeof(Value)];
-#pragma unroll
-  for (Value& value : repeated) value = item_at<Value>(call.address<OFF>());
-  Chunk off;
-  memcpy(&off, repeated, CHUNK);
-  off = {pinned(off.x), pinned(off.y), pinned(off.z), pinned(off.w)};
-  char* shared = pinned_shared(shared_memory());
-#pragma unroll 2
-  for (int offset = geometry.fill_start + threadIdx.x * CHUNK; offset < geometry.fill_end;
-       offset += blockDim.x * CHUNK) {
-    item_at<Chunk>(shared + offset) = off;
-  }
+  fill_shared(geometry.fill_start, geometry.fill_end, item_at<Value>(call.address<OFF>()));
   wait_for_copies();
   __syncthreads();
 
-  u32 lines = tile.count[SLABS_FIRST ? COLUMN : SLAB] * (ROWS ? 1 : u32(geometry.inner.divisor));
+  u32 lines = tile.count[SLAB] * (ROWS ? 1 : u32(tile.tiling.width.divisor));
   // Labels that are read where they lie need many loads in flight.
   constexpr int BATCH = is_staged<X> ? 1 : 8;
 #pragma unroll(is_staged<X> ? 4 : 1)
@@ -76,14 +61,12 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS)
     TypeOf<X> labels[BATCH];
 #pragma unroll
     for (int i = 0; i < BATCH; ++i) {
-      labels[i] = line_at(tile, geometry, first + i * blockDim.x).get<X, TypeOf<X>>();
+      labels[i] = line_at(tile, first + i * blockDim.x).get<X, TypeOf<X>>();
     }
 #pragma unroll
     for (int i = 0; i < BATCH; ++i) {
-      Line line = line_at(tile, geometry, first + i * blockDim.x);
-      // A narrow label that is no class stays none in 32 bits, which is quicker.
-      using Position = Pick<sizeof(TypeOf<X>) < 8 && sizeof(Index) < 8, u64, u32>::Type;
-      Position item = Position(Label(labels[i]).position(geometry.wrapped)) - tile.first[ITEM];
+      Line line = line_at(tile, first + i * blockDim.x);
+      auto item = short_position<Index>(labels[i], geometry.wrapped) - tile.first[ITEM];
       Item(line, item, 0, line.present && item < tile.count[ITEM]).set<OUT>(on);
     }
   }

@@ -64,7 +64,7 @@ DEVICE void store_streaming(char* global, uint4 value) {
 DEVICE void prefetch(const char* global) { asm volatile("prefetch.global.L2 [%0];" ::"l"(global)); }
 
 // A kernel may be started while the one before it on the stream is ending (see packing.py). Every
-// thread must call this before it reads or writes global memory.
+// thread must call this before it reads or writes global memory; a prefetch does neither.
 DEVICE void wait_for_turn() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -76,6 +76,10 @@ DEVICE void let_next_start() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+DEVICE void idle_for(unsigned cycles) {
+  for (unsigned start = clock(); unsigned(clock()) - start < cycles;) __nanosleep(100);
 }
 
 // Planners ask for clusters only on GPUs that have them. Arriving publishes the block's shared

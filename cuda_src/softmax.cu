@@ -25,7 +25,8 @@ struct Geometry {
   Count steps;          // tiles along the line for each block
   Count spacing_shift;  // a warp takes rows this power of two apart, which spreads them over banks
   Count slots_start, sums_start;
-  i64 part_stride;  // in the array STATES
+  i64 part_stride;          // in the array STATES
+  Count first_wave, delay;  // the blocks to stagger, and the cycles between two of them
 };
 
 // A thread's place in its block's tile.
@@ -147,6 +148,23 @@ DEVICE void load_inputs(Tile& tile) {
   }
 }
 
+// Needs no turn, as the L2 cache also holds whatever the kernel before is still to write there.
+DEVICE void prefetch_row(const Tile& tile) {
+  constexpr int STEP = 2 * SECTOR / sizeof(TypeOf<X>);
+#pragma unroll 1
+  for (int item = threadIdx.x * STEP; item < tile.count[ITEM]; item += blockDim.x * STEP) {
+    prefetch(tile.origin<X>() + item * tile.tiling.items[0].stride[X]);
+  }
+}
+
+// Blocks that start together also load together and then compute together, and so do the ones that
+// replace them. Where only a few fit on a multiprocessor, the memory then waits.
+DEVICE void stagger(const Geometry& geometry) {
+  if (blockIdx.x >= geometry.first_wave) return;
+  wait_for_turn();
+  idle_for(blockIdx.x / CLUSTER * CLUSTER * geometry.delay);
+}
+
 template <int ARRAY = STATES>
 DEVICE State* stored_state(const Line& line, const Geometry& geometry, int part) {
   if constexpr (has<ARRAY>) {
@@ -201,7 +219,11 @@ extern "C" __global__ void CLUSTER_ATTRIBUTE __launch_bounds__(MAX_THREADS, MIN_
   // EMIT starts where SUMMARIZE ended, with the part of X that is still in the L2 cache.
   u32 block = PHASE == EMIT ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   Tile tile(call, geometry.tiling, block, CLUSTER > 1);
-  if (ROWS && CLUSTER == 16) let_next_start();  // with smaller clusters, that is slower
+  if (ROWS && CLUSTER == 16) {  // with smaller clusters, an early start is slower
+    let_next_start();
+    prefetch_row(tile);
+  }
+  if (STAGED != 0 && PHASE == WHOLE && (CLUSTER > 1 || !ROWS)) stagger(geometry);
   if (STAGED == 0) wait_for_turn();
   load_inputs(tile);
 

@@ -114,6 +114,22 @@ DEVICE void load_runs(Runs<IN_SERIES> runs, Bounds bounds, Locate locate) {
   });
 }
 
+// Fills the chunks of shared memory that start in [first, end).
+template <class Item>
+DEVICE void fill_shared(int first, int end, Item value) {
+  Item repeated[CHUNK / sizeof(Item)];
+#pragma unroll
+  for (Item& item : repeated) item = value;
+  Chunk chunk;
+  memcpy(&chunk, repeated, CHUNK);
+  chunk = {pinned(chunk.x), pinned(chunk.y), pinned(chunk.z), pinned(chunk.w)};
+  char* shared = pinned_shared(shared_memory());
+#pragma unroll 2
+  for (int at = first + threadIdx.x * CHUNK; at < end; at += blockDim.x * CHUNK) {
+    item_at<Chunk>(shared + at) = chunk;
+  }
+}
+
 // The 16 bytes that start `shift` bytes into an aligned chunk.
 DEVICE Chunk read_shifted(const char* aligned, int shift) {
   Chunk low = item_at<Chunk>(aligned), high = item_at<Chunk>(aligned + CHUNK);

@@ -31,7 +31,7 @@ struct Cut {
   Divider tiles;
 };
 
-// A staged tile is a single run, or one for each step of a level.
+// A staged tile is a single run, or one for each step of a level; the others lie inside the runs.
 struct Stage {
   Count start, pitch[LEVELS];  // in shared memory
   Count run_level, run_pitch;  // LEVELS for a single run
@@ -51,7 +51,7 @@ struct Tiling {
 struct Tile {
   const Call& call;
   const Tiling& tiling;
-  i64 batch_offsets[ARRAYS] = {};
+  Offset batch_offsets[ARRAYS] = {};
   u32 numbers[LEVELS];
   Index first[LEVELS];
   int count[LEVELS];
@@ -124,7 +124,7 @@ struct Tile {
 #pragma unroll
     for (int level = ROWS; level < LEVELS; ++level) {
       int last = steps(level, count[level]) - 1;
-      int reach = level < stage.run_level ? last * stage.pitch[level] : 0;
+      int reach = level != stage.run_level ? last * stage.pitch[level] : 0;
       low += min(reach, 0);
       bytes += max(reach, -reach);
       runs += (level == stage.run_level) * last;
@@ -214,7 +214,7 @@ struct Access {
 struct Line : Access<Line> {
   const Tile& tile;
   int slab, column;
-  i64 offsets[ARRAYS] = {};
+  Offset offsets[ARRAYS] = {};
 
   DEVICE Line(const Tile& tile, int slab, int column) : tile(tile), slab(slab), column(column) {
     advance(offsets, tile.tiling.slabs, SLAB_RANK, tile.first[SLAB] + slab);
@@ -266,10 +266,10 @@ struct Item : Access<Item> {
       if (ARRAY == X && held) return held + ahead * SIZE;
       return opaque_shared(start + base * pitch) + ahead * pitch;
     } else if constexpr (ITEM_RANK == 1 || among<ARRAY, DENSE_ALONG_LINE>) {
-      i64 stride = among<ARRAY, DENSE_ALONG_LINE> ? SIZE : tiling.items[0].stride[ARRAY];
-      return start + i64(line.tile.first[ITEM] + base) * stride + ahead * stride;
+      Offset stride = among<ARRAY, DENSE_ALONG_LINE> ? SIZE : tiling.items[0].stride[ARRAY];
+      return start + i64(line.tile.first[ITEM] + base) * stride + i64(ahead) * stride;
     } else {
-      i64 offsets[ARRAYS] = {};
+      Offset offsets[ARRAYS] = {};
       advance(offsets, tiling.items, ITEM_RANK, index());
       return start + offsets[ARRAY];
     }

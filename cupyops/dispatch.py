@@ -10,7 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .limits import Limits
-from .planners import copy_direct, copy_tiled, one_hot_direct, one_hot_tiled, softmax
+from .planners import (
+    copy_direct,
+    copy_tiled,
+    one_hot_direct,
+    one_hot_shallow,
+    one_hot_tiled,
+    softmax,
+)
 from .planners.launch import Declined, Launch
 from .problems import MemoryFormat, Problem
 
@@ -23,6 +30,7 @@ PLANNERS: dict[str, Callable[[Any, Limits], list[Launch]]] = {
     "copy_scattered": copy_direct.scattered,
     "copy_tiled": copy_tiled.tiled,
     "copy_elements": copy_direct.elements,
+    "one_hot_shallow": one_hot_shallow.shallow,
     "one_hot_tiled": one_hot_tiled.tiled,
     "one_hot_direct": one_hot_direct.direct,
 }
@@ -35,6 +43,7 @@ REAL = NARROW + WIDE_REAL
 NUMBERS = (*REAL, "complex64", "complex128")
 OFF_CHIP = ("softmax_split", "softmax_strided")
 ANY_COPY = ("copy_scattered", "copy_tiled", "copy_elements")
+ANY_ONE_HOT = ("one_hot_shallow", "one_hot_tiled", "one_hot_direct")
 
 
 class Row(NamedTuple):
@@ -54,8 +63,8 @@ TABLE = (
     Row("copy", WIDE, MemoryFormat.CONTIGUOUS, ("copy_vectors",)),
     Row("copy", WIDE, MemoryFormat.PERMUTED, ("copy_vectors", *ANY_COPY)),
     Row("copy", WIDE, MemoryFormat.STRIDED, ("copy_vectors", *ANY_COPY)),
-    Row("one_hot", NUMBERS, MemoryFormat.ROWS, ("one_hot_tiled", "one_hot_direct")),
-    Row("one_hot", NUMBERS, MemoryFormat.COLUMNS, ("one_hot_tiled", "one_hot_direct")),
+    Row("one_hot", NUMBERS, MemoryFormat.ROWS, ANY_ONE_HOT),
+    Row("one_hot", NUMBERS, MemoryFormat.COLUMNS, ANY_ONE_HOT),
     Row("one_hot", NUMBERS, MemoryFormat.STRIDED, ("one_hot_direct",)),
 )
 

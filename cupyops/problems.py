@@ -18,13 +18,14 @@ from .layout import CHUNK, Array, Axes, Axis, axes_of, by_stride, linear_prefix,
 X, OUT = 0, 1
 FLOAT32, FLOAT64 = np.dtype("float32"), np.dtype("float64")
 RAW_ITEMS = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: np.dtype("V16")}
+MOST_STEP = 3  # items between neighbours that are still read as a run
 
 Roles = tuple[str, ...]
 Cast = Mapping[str, Array | None]
 
 
 class MemoryFormat(enum.Enum):
-    ROWS = "rows"  # the reduced or class axis is the fastest, and has no gaps
+    ROWS = "rows"  # the reduced or class axis is the fastest, with at most a small step
     COLUMNS = "columns"  # another axis is
     CONTIGUOUS = "contiguous"  # source and target are one gapless run each
     PERMUTED = "permuted"  # they order their axes differently
@@ -71,7 +72,8 @@ class Reduction(NamedTuple):
 
     @property
     def key(self) -> tuple[str, np.dtype[Any], MemoryFormat]:
-        return "softmax", self.arrays[X].dtype, _line_format(self.kept, self.reduced, self, X)
+        dtype = self.arrays[X].dtype
+        return "softmax", dtype, _line_format(self.kept, self.reduced, X, dtype.itemsize, MOST_STEP)
 
 
 class OneHot(NamedTuple):
@@ -83,24 +85,21 @@ class OneHot(NamedTuple):
 
     @property
     def key(self) -> tuple[str, np.dtype[Any], MemoryFormat]:
-        return (
-            "one_hot",
-            self.arrays[OUT].dtype,
-            _line_format(self.kept, (self.classes,), self, OUT),
-        )
+        dtype = self.arrays[OUT].dtype
+        return "one_hot", dtype, _line_format(self.kept, (self.classes,), OUT, dtype.itemsize, 1)
 
 
 Problem = Copy | Reduction | OneHot
 
 
-def _line_format(kept: Axes, line: Axes, problem: Problem, array: int) -> MemoryFormat:
-    itemsize = problem.arrays[array].dtype.itemsize
+def _line_format(kept: Axes, line: Axes, array: int, itemsize: int, most_step: int) -> MemoryFormat:
     if linear_prefix(line, array) < len(line) or not line[0].extent:
         return MemoryFormat.STRIDED
-    if abs(line[0].strides[array]) == itemsize or line[0].extent == 1:
-        return MemoryFormat.ROWS
-    if kept and abs(kept[0].strides[array]) == itemsize:
-        return MemoryFormat.COLUMNS
+    for stride in range(itemsize, most_step * itemsize + 1, itemsize):
+        if abs(line[0].strides[array]) == stride or line[0].extent == 1:
+            return MemoryFormat.ROWS
+        if kept and abs(kept[0].strides[array]) == stride:
+            return MemoryFormat.COLUMNS
     return MemoryFormat.STRIDED
 
 

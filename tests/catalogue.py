@@ -122,6 +122,12 @@ REDUCTIONS = {
     "strands of rows": _case(ops.softmax, _scores(7, 3, 1301), (0, 2), kernel=_SPLIT),
     "strands of columns": _case(ops.logsumexp, _scores(3001, 5, 3), (0, 2), kernel=_SPLIT),
     "strided lines": _case(ops.softmax, _scores(9, 11, 13, 6)[..., ::2], (0, 2)),
+    "stepped rows": _case(ops.softmax, _scores(37, 903, dtype="float16")[:, ::-3], -1),
+    "stepped columns": _case(ops.log_softmax, _scores(21, 1003, dtype="float16")[:, ::2], 0),
+    "cropped pixels": _case(ops.softmax, _scores(21, 1003, 4, dtype="float16")[..., :3], 0),
+    "flipped pixels in parts": _case(
+        ops.softmax, _scores(301, 101, 3)[..., ::-1], 0, kernel=_SPLIT
+    ),
     "rows in pieces": _case(ops.softmax, _scores(37, 31, 4, 23)[:, 1:, :0:-1, 2:], -1),
     "short strided lines": _case(
         ops.log_softmax, _scores(3, 301, 3, dtype="float16")[..., 1:], (0, 2)
@@ -177,7 +183,12 @@ ONE_HOTS = {
     "one_hot rows": _case(ops.one_hot, _LABELS, 21, dtype="int8"),
     "one_hot columns": _case(ops.one_hot, _whole(2, 5003, below=7), 5, axis=1, dtype="float16"),
     "one_hot of a transpose": _case(ops.one_hot, _whole(37, 301, below=4).T, 3, axis=1),
-    "one_hot in turns": _case(ops.one_hot, _whole(270001, 2, below=4, dtype="int64").T, 3, axis=0),
+    "one_hot of a flip": _case(
+        ops.one_hot, _LABELS[:, ::-1].T - 9, 11, dtype="int8", invalid="wrap"
+    ),
+    "one_hot in turns": _case(
+        ops.one_hot, _whole(270001, 2, below=4, dtype="int64").T, 3, axis=0, kernel="one_hot_tiled"
+    ),
     "one_hot deep": _case(ops.one_hot, _whole(3, below=9001, dtype="int64"), 9001),
     "one_hot strided": _case(ops.one_hot, _LABELS - 5, 7, out=_scores(3, 1003, 14)[..., ::2]),
 }

@@ -29,6 +29,7 @@ _LAST, _SECOND = {"axis": -1}, {"axis": 1}
 _CROP = {"begin": [None, 1], "end": [None, None]}
 _TO_PLANES = {"source": "NHWC", "target": "NCHW"}
 _CLASSES = {"num_classes": 21, "dtype": "int8"}
+_TWO = _CLASSES | {"num_classes": 2}
 
 BATCHED = {
     "short rows": Batched("softmax_rows", ops.softmax, (1000,), "float16", _LAST),
@@ -44,5 +45,6 @@ BATCHED = {
     "elements": Batched("copy_elements", ops.reorder, (37, 101, 3), "uint8", _TO_PLANES),
     "one_hot rows": Batched("one_hot_tiled", ops.one_hot, (101,), "uint8", _CLASSES),
     "one_hot columns": Batched("one_hot_tiled", ops.one_hot, (5003,), "uint8", _CLASSES | _SECOND),
+    "one_hot of 2": Batched("one_hot_shallow", ops.one_hot, (5003,), "uint8", _TWO | _SECOND),
     "one_hot direct": Batched("one_hot_direct", ops.one_hot, (101,), "uint8", _CLASSES),
 }

@@ -39,7 +39,7 @@ def call_for(row, dtype):
     values = np.random.default_rng(0).integers(7, size=(37, 82))
     kind = row.memory_format
     if row.family == "softmax":
-        x = values.astype(dtype)[:, :: 2 if kind == MemoryFormat.STRIDED else 1]
+        x = values.astype(dtype)[:, :: 4 if kind == MemoryFormat.STRIDED else 1]
         return ops.softmax, (x, 0 if kind == MemoryFormat.COLUMNS else 1), {}
     if row.family == "one_hot":
         options = {"dtype": dtype, "axis": 1 if kind == MemoryFormat.COLUMNS else 2}
@@ -109,15 +109,21 @@ def test_the_strides_pick_the_kernel_and_not_the_axis_number():
         (8, 20, 30, 36), "float32", dense_strides((8, 20, 30, 36), 4, [1, 3, 2, 0])
     )
     assert picked(ops.softmax, channels_last, "f", format="bfyx") == ROWS
-    assert picked(ops.softmax, Spec((50, 60), "float32", (480, 8)), 1) == "softmax_strided"
+    assert picked(ops.softmax, Spec((50, 60), "float32", (480, 8)), 1) == ROWS
+    assert picked(ops.softmax, Spec((50, 60), "float32", (960, 16)), 1) == "softmax_strided"
 
 
 @pytest.mark.parametrize("dtype", [bool, *INTEGERS, *FLOATS, "complex64", "complex128"])
 def test_kernel_for_one_hot(dtype):
     for index_dtype in INTEGERS:
         labels = Spec((8, 30, 36), index_dtype)
+        transposed = Spec(
+            (300, 400), index_dtype, dense_strides((300, 400), labels.strides[-1], [0, 1])
+        )
         for axis in range(4):
             assert picked(ops.one_hot, labels, 21, axis=axis, dtype=dtype) == "one_hot_tiled"
+        assert picked(ops.one_hot, transposed, 2, dtype=dtype) == "one_hot_shallow"
+        assert picked(ops.one_hot, transposed, 200, dtype=dtype) == "one_hot_tiled"
     gapped = Spec((9, 5), dtype, [n * np.dtype(dtype).itemsize for n in (10, 2)])
     assert picked(ops.one_hot, Spec(9, "int32"), 5, dtype=dtype, out=gapped) == "one_hot_direct"
 
@@ -165,7 +171,7 @@ def test_the_catalogue_leaves_nothing_out():
     assert seen("POLICY") >= {(policy,) for policy in softmax_launch.STATE_BYTES}
     assert seen("PHASE") >= {(phase,) for phase in range(4)}
     assert seen("GAPS") >= {(0,), (1,), (2,)}
-    switches = "STREAMS", "AFFINE_VARIES", "SLABS_FIRST", "FOLDED", "WHOLE_FOLDS_AHEAD"
+    switches = "STREAMS", "AFFINE_VARIES", "FOLDED", "WHOLE_FOLDS_AHEAD"
     for switch in *switches, "INTERLEAVES", "PREFETCHES", "WHOLE_LINES":
         assert seen(switch) >= {(False,), (True,)}, switch
     assert {rows for rows, serial in seen("ROWS", "SERIAL") if serial} == {False, True}
@@ -236,9 +242,12 @@ def test_indices_widen_where_division_needs_their_top_bit(kernel, op, arguments,
     assert {setting(launch, "Index") for launch in planned.launches} == {np.dtype(index)}
 
 
-def test_a_few_items_far_apart_get_wide_offsets():
-    planned = program(ops.strided_slice, Spec(2**32 + 1, "uint8"), [0], [None], [2**30])
-    assert setting(planned.launches[0], "Offset") == "int64"
+@pytest.mark.parametrize(("stride", "offset"), [(2**29 - 8, "int32"), (2**29, "int64")])
+@pytest.mark.parametrize("call", [(ops.ascontiguousarray,), (ops.softmax,), (ops.one_hot, 2)])
+def test_a_few_items_far_apart_get_wide_offsets(call, stride, offset):
+    op, *options = call
+    planned = program(op, Spec(5, "uint8", [stride]), *options)
+    assert setting(planned.launches[0], "Offset") == offset
 
 
 def _crop(dtype):

@@ -44,6 +44,25 @@ def test_any_axis_and_types(kernel, data, shape, generator):
     check(data, cupyops.one_hot, indices, classes, kernel=kernel, **options)
 
 
+@given(
+    data=st.data(),
+    shape=st.lists(st.sampled_from([2, 3, 8, 37, 70]), min_size=1, max_size=2),
+    length=st.integers(40, 300),
+    classes=st.integers(2, 12),
+    generator=generators(),
+    invalid=st.sampled_from(["off", "wrap"]),
+)
+def test_few_classes_of_transposed_labels(data, shape, length, classes, generator, invalid):
+    shape = data.draw(st.permutations([*shape, length]))
+    values = generator.choice([*range(-classes - 1, classes + 1), 2**32, -(2**63)], shape)
+    indices = values.astype(data.draw(drawing.integers))[:: data.draw(st.sampled_from([1, -1]))].T
+    dtype = data.draw(st.sampled_from(drawing.NUMBERS))
+    on, off = data.draw(st.sampled_from(VALUES.get(dtype.kind, FLOAT_VALUES)))
+    options = {"dtype": dtype, "on_value": on, "off_value": off, "invalid": invalid}
+    axis = data.draw(st.integers(0, len(shape)))
+    check(data, cupyops.one_hot, indices, classes, axis=axis, kernel="one_hot_shallow", **options)
+
+
 @given(data=st.data(), shape=shapes(1, 3, max_size=100_000, empty=False), generator=generators())
 def test_raise_names_the_first_bad_value(data, shape, generator):
     indices = generator.integers(2, size=shape, dtype="int32")

@@ -118,6 +118,24 @@ def test_short_rows_of_a_wider_array(data, op, rows, length, start, gap):
     check(data, op, x[:, start : start + length], 1)
 
 
+@pytest.mark.parametrize("kernel", [None, "softmax_split"])
+@given(
+    data=st.data(),
+    op=st.sampled_from(OPS),
+    length=st.sampled_from([2, 7, 40, 300]),
+    pixels=st.integers(2, 150),
+    channels=st.sampled_from([3, 4, 6, 9, 24]),
+    start=st.integers(0, 1),
+    steps=st.tuples(*[st.sampled_from([1, 1, -1, 2, -3])] * 3),
+    axis=st.integers(0, 1),
+)
+def test_pixels_with_gaps_or_flips(kernel, data, op, length, pixels, channels, start, steps, axis):
+    x = data.draw(logits((length, pixels, channels), data.draw(drawing.floats)))[..., start:]
+    x = x[tuple(slice(None, None, step) for step in steps)]
+    in_place = {"out": x} if op in OPS[:2] and rarely(data.draw) else {}
+    check(data, op, x, axis, kernel=kernel, **in_place)
+
+
 @given(data=st.data(), shape=shapes(), generator=generators(), signed=st.booleans())
 def test_weighted_logsumexp(data, shape, generator, signed):
     a = data.draw(drawing.scores(data.draw(drawing.broadcasting(shape)), drawing.floats))

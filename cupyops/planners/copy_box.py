@@ -38,13 +38,6 @@ class Window(NamedTuple):
         return ceil_div(self.extent - self.overlap, self.size - self.overlap)
 
 
-class Box(NamedTuple):
-    cost: float
-    whole: list[int]
-    windows: tuple[Window, Window]
-    in_run: tuple[list[int], list[int]]  # the axes inside the source's and the target's runs
-
-
 class Chains(NamedTuple):
     """For each side, the axes that can lie inside a run, fastest first."""
 
@@ -53,7 +46,15 @@ class Chains(NamedTuple):
     gaps: list[int]  # the target axes that skip bytes
 
 
-def chains(problem: Copy) -> Chains:
+class Box(NamedTuple):
+    cost: float
+    whole: list[int]
+    windows: tuple[Window, Window]
+    in_run: tuple[list[int], list[int]]  # the axes inside the source's and the target's runs
+    chains: Chains
+
+
+def _chains(problem: Copy) -> Chains:
     axes = problem.axes
     source, span = [], problem.arrays[X].dtype.itemsize
     for stride, number in sorted([(abs(a.strides[X]), n) for n, a in enumerate(axes)]):
@@ -75,12 +76,12 @@ def chains(problem: Copy) -> Chains:
     return Chains(source, target, gaps)
 
 
-def choose(problem: Copy, chain: Chains) -> Box:
-    """Takes more and more axes whole, each time for the side whose runs are held shorter."""
+def choose(problem: Copy, whole: list[int]) -> Box:
+    """Takes more and more axes `whole`, each time for the side whose runs are held shorter."""
+    chain = _chains(problem)
     if not chain.source or not chain.target:
         raise Declined("the source or the target has no axis with neighbouring items")
     axes = problem.axes
-    whole: list[int] = []
     best = None
     items = TILE_BYTES // (problem.arrays[X].dtype.itemsize + problem.arrays[OUT].dtype.itemsize)
     while True:
@@ -155,7 +156,7 @@ def _best_with(problem: Copy, chain: Chains, whole: list[int]) -> tuple[Box | No
         for number in whole:
             if number in inside:
                 span += (axes[number].extent - 1) * abs(axes[number].strides[side])
-            else:
+            elif axes[number].strides[side]:  # a broadcast source is loaded once
                 runs[side] *= axes[number].extent
         units.append(abs(axes[rest[0]].strides[side]) if rest else span)
     source_unit, target_unit = units
@@ -168,6 +169,9 @@ def _best_with(problem: Copy, chain: Chains, whole: list[int]) -> tuple[Box | No
     if not cells:
         return None, []
 
+    # The source's runs matter less if it has fewer of the tile's bytes.
+    source_bytes = source_unit * runs[X]
+    share = min(1.0, 2 * source_bytes / (source_bytes + target_unit * runs[OUT]))
     outside = [axis.strides[OUT] for n, axis in enumerate(axes) if n not in in_run[OUT]]
     aligned = gcd(problem.arrays[OUT].phase, longest[OUT], *outside) % SECTOR == 0
     overlaps = [0]
@@ -178,7 +182,7 @@ def _best_with(problem: Copy, chain: Chains, whole: list[int]) -> tuple[Box | No
         extra = 0.0 if aligned else OVERLAP_COST * overlap * target_unit or PARTIAL_COST
         first = cells
         if not shared:
-            balance = RUN_COST * target_unit / ((RUN_COST + extra) * source_unit)
+            balance = share * RUN_COST * target_unit / ((RUN_COST + extra) * source_unit)
             first = round(sqrt(cells * balance)) if target_rest else cells
             if aligned:  # whole cache lines on both sides
                 first = max(1, floor_power_of_two(first * source_unit * 4 // 3) // source_unit)
@@ -187,10 +191,10 @@ def _best_with(problem: Copy, chain: Chains, whole: list[int]) -> tuple[Box | No
         source_run = window.size * source_unit
         room = cells // window.size
         if source_run < 4 * SECTOR or not aligned:
-            room = room * source_run // (source_run + RUN_OVERHEAD)
+            room = int(room * source_run / (source_run + RUN_OVERHEAD * share))
         second = _window(groups[1], extents[1], room, target_unit, overlap * (not shared))
         cut = window if shared else second
-        if cut.size <= cut.overlap or source_run < SHORTEST_RUN:
+        if cut.size <= cut.overlap or source_run < SHORTEST_RUN * share:
             continue
         target_run = (cut.size - cut.overlap) * target_unit if target_rest else target_unit
         if target_run < SHORTEST_RUN:
@@ -198,14 +202,14 @@ def _best_with(problem: Copy, chain: Chains, whole: list[int]) -> tuple[Box | No
         if aligned and cut.size < cut.extent and target_run % SECTOR:
             extra = PARTIAL_COST
         cost = (
-            RUN_COST / source_run
+            share * RUN_COST / source_run
             + (RUN_COST + extra * (bool(cut.overlap) or not overlap)) / target_run
         )
         cost += PARTIAL_COST / longest[OUT] if overlap else 0
         # Tiles far below the planned size leave too few loads in flight.
         cost += max(0.0, 0.02 * (cells / (window.size * second.size) - 2))
         if best is None or cost < best.cost:
-            best = Box(cost, whole, (window, second), in_run)
+            best = Box(cost, whole, (window, second), in_run, chain)
     return best, wanted
 
 

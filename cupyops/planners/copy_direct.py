@@ -5,12 +5,10 @@ from __future__ import annotations
 from math import gcd
 from typing import Any
 
-import numpy as np
-
 from ..layout import SECTOR, count
 from ..limits import Limits
 from ..problems import FLOAT32, OUT, Copy, X
-from .launch import Declined, Launch, axis_words, ceil_div, index_type, launch
+from .launch import Declined, Launch, axis_words, ceil_div, index_type, launch, offset_type
 
 # Measured on an H100.
 THREADS = 256
@@ -20,8 +18,6 @@ RAGGED_RUN = 2048
 SCATTERED_RUN = 160
 MOST_STREAMS = 12  # places in the source that a warp reads in turn
 DENSE_BYTE_RANK = 2  # the most axes of a target of bytes that fills over half its span
-
-OFFSET_TYPES = np.dtype("int32"), np.dtype("int64")
 
 
 def transform_settings(problem: Copy) -> dict[str, Any]:
@@ -75,14 +71,13 @@ def elements(problem: Copy, limits: Limits) -> list[Launch]:
     total = count(problem.axes)
     widest = max(problem.arrays[X].dtype.itemsize, problem.arrays[OUT].dtype.itemsize)
     items = min(8, THREAD_BYTES // widest)
-    far = any(array.high - array.low >= 2**31 for array in problem.arrays)
     settings = transform_settings(problem) | {
         "THREADS": THREADS,
         "ITEMS": items,
         "PREFETCHES": _is_scattered(problem),
         "RANK": len(problem.axes),
         "Index": index_type(total),
-        "Offset": OFFSET_TYPES[far],
+        "Offset": offset_type(problem),
     }
     geometry = [total, *axis_words(problem.axes)]
     blocks = ceil_div(total, THREADS * items)

@@ -55,7 +55,7 @@ def _side(problem: Copy, box: copy_box.Box, dimensions: list[tuple[int, int]], s
             reach = (size - 1) * axes[axis].strides[side]
             low += min(reach, 0)
             length += abs(reach)
-        elif axis in box.whole:
+        elif axis in box.whole and axes[axis].strides[side]:
             outside.append(axis)
             steps[axis] = number
             number = counts[0] = number * size
@@ -79,11 +79,16 @@ def _target_pitch(target: Side, itemsize: int) -> int:
 
 
 def tiled(problem: Copy, limits: Limits) -> list[Launch]:
-    axes, arrays = problem.axes, problem.arrays
+    return [box_launch(problem, limits, copy_box.choose(problem, []))]
+
+
+def box_launch(
+    problem: Copy, limits: Limits, box: copy_box.Box, classes: int | None = None, wrap: bool = False
+) -> Launch:
+    """For one_hot, `classes` is the position of the axis along which each label is spread."""
+    axes, arrays, chain = problem.axes, problem.arrays, box.chains
     if arrays[X].encode:
         raise Declined("the source is on the host")
-    chain = copy_box.chains(problem)
-    box = copy_box.choose(problem, chain)
     itemsize = arrays[OUT].dtype.itemsize
 
     # The size and the fastest axis of each whole axis and window, in the source's order.
@@ -95,11 +100,14 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
     source_pitch = (ceil_div(source.length + max(0, CHUNK - source.grain), CHUNK) | 1) * CHUNK
     target_pitch = _target_pitch(target, itemsize)
 
-    dimensions, items = [], 1
+    dimensions, items, line = [], 1, (0, 0, 0)
     for size, axis in parts:
         runs, strides = source.steps.get(axis, 0), axes[axis].strides
         source_step = runs * source_pitch or strides[X]
         target_step = target.steps.get(axis, 0) * target_pitch or strides[OUT]
+        if axis == classes:
+            line = size, target_step, size * wrap
+            continue
         dimensions.append(copy_walk.Dimension(size, source_step, target_step, runs, strides[2:]))
         items *= size
     walk = copy_walk.choose(dimensions, items, (arrays[X].dtype.itemsize, itemsize))
@@ -114,7 +122,8 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
     step = walk.along.part(1, walk.spread)
     walk_strides = step.source_step, step.target_step, *step.strides
 
-    target_table = 8 * source.number * (len(arrays) if len(arrays) > 2 else 1)
+    affine = classes is None and len(arrays) > 2
+    target_table = 8 * source.number * (len(arrays) if affine else 1)
     source_start = round_up(target_table + 8 * target.number, 128)
     target_start = source_start + source.number * source_pitch
     shared_bytes = round_up(target_start + target.number * target_pitch, CHUNK) + CHUNK
@@ -175,16 +184,14 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         geometry += divider(side.whole_count) + divider(side.first_window_count)
         geometry += side.number, side.length, shift, *memory, side.low
     geometry += gaps or [0] * GAP_WORDS
-    geometry += units, walk.along.size, walk.spread, *walk_strides
+    geometry += *line, units, walk.along.size, walk.spread, *walk_strides
     geometry += axis_words(unit_axes) + axis_words(pool)
     capacity = round_up(len(pool) or 1, 8)
     geometry += [0] * ((capacity - len(pool)) * (3 + len(arrays)))
 
     settings = transform_settings(problem) | {
         "MAX_THREADS": MAX_THREADS,
-        "MIN_BLOCKS": min(
-            MIN_BLOCKS - (len(arrays) > 2), limits.threads_per_multiprocessor // MAX_THREADS
-        ),
+        "MIN_BLOCKS": min(MIN_BLOCKS - affine, limits.threads_per_multiprocessor // MAX_THREADS),
         "BATCH": min(BATCH, BATCH_BYTES // arrays[X].dtype.itemsize),
         "UNIT_RANK": len(unit_axes),
         "AXES": capacity,
@@ -193,4 +200,4 @@ def tiled(problem: Copy, limits: Limits) -> list[Launch]:
         "AFFINE_VARIES": any(walk_strides[2:]),
         "Index": index_type(max(box.windows[0].extent, box.windows[1].extent)),
     }
-    return [launch("copy_tiled", problem, settings, geometry, blocks, threads, shared_bytes)]
+    return launch("copy_tiled", problem, settings, geometry, blocks, threads, shared_bytes)

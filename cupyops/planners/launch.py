@@ -14,6 +14,8 @@ from ..source import Variant
 WARP = 32
 BANK_ROW = 128  # bytes of shared memory: 32 banks of 4
 WHOLE_BLOCK = 10
+NEAR = 2**31
+OFFSET_TYPES = np.dtype("int32"), np.dtype("int64")
 
 # Measured on an H100.
 RUN_INSTRUCTIONS, CHUNK_INSTRUCTIONS = 40, 10
@@ -69,6 +71,10 @@ def axis_words(axes: Iterable[Axis]) -> list[int]:
 
 def index_type(largest: int) -> np.dtype[Any]:
     return RAW_ITEMS[4 if largest < 2**31 else 8]
+
+
+def offset_type(problem: Problem) -> np.dtype[Any]:
+    return OFFSET_TYPES[max([array.high - array.low for array in problem.arrays]) >= NEAR]
 
 
 def ceil_div(value: int, divisor: int) -> int:

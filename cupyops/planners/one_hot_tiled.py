@@ -66,16 +66,9 @@ def tiled(problem: OneHot, limits: Limits) -> list[Launch]:
         tiles = tiling(problem, levels, [columns, items, slabs], [OUT], threads)
     if OUT not in tiles.staged or tiles.starts[-1] > limits.shared_per_block:
         raise Declined("the result's tile cannot be kept in shared memory")
-    slabs_first = (
-        X not in tiles.staged
-        and inner > 1
-        and slabs.size >= 4
-        and abs(levels.slabs[0].strides[X]) < abs(levels.columns[0].strides[X])
-    )
     geometry = [*tiles.geometry, classes * problem.wrap, *tiles.starts[OUT:]]
-    geometry += divider(slabs.size if slabs_first else columns.size)
     geometry += _bursts(problem, tiles.blocks, X in tiles.staged and ratio >= BURST_RATIO)
-    settings = tiles.settings | {"MAX_THREADS": threads, "SLABS_FIRST": slabs_first}
+    settings = tiles.settings | {"MAX_THREADS": threads}
     return [
         launch(
             "one_hot_tiled", problem, settings, geometry, tiles.blocks, threads, tiles.starts[-1]

@@ -10,7 +10,7 @@ from ..layout import CHUNK, SECTOR, count, linear_prefix, whole_array
 from ..limits import LARGE_CLUSTER, PORTABLE_CLUSTER, Limits
 from ..problems import MemoryFormat, Reduction, X, reduction
 from .launch import WARP, Declined, Launch, ceil_div, ceil_power_of_two, floor_power_of_two
-from .softmax_columns import cheapest_columns, is_dense_slab, shared_columns
+from .softmax_columns import breadth, cheapest_columns, shared_columns
 from .softmax_launch import (
     BATCH,
     MOST_ROUNDS,
@@ -44,6 +44,7 @@ SHORT_ROW_BYTES = 36 * 1024
 STREAM_BYTES, DOUBLE_STREAM_BYTES = 32 * 1024, 48 * 1024  # the second for float64 columns
 SPREAD_BYTES = 8 * 1024  # the least that a block takes of a row when there are few rows
 STREAM_WIDTH_BYTES = 256
+WRITTEN_PIECES_BYTES = 512
 CACHED_TILE_BYTES = 32 * 1024  # up to here, a second pass over global memory hits the caches
 LONG_STRAND_BYTES = 2048
 MOST_STRANDS = 8192  # a single block merges those of a line
@@ -53,7 +54,7 @@ MOST_RESIDENT_LANES = 128
 LARGE_STATE_BYTES, LARGE_STATE_LANE_BYTES = 16, 288
 WRITING_LANE_ITEMS, LEAST_STORE_BYTES = 6, 8  # for rows that are written without staging
 DIRECT_ROUNDS, ROUNDS_LINES = 4, 2**22
-DIRECT_ROW_BYTES = range(64, 257, SECTOR)  # a few lanes read such a row well without staging
+DIRECT_ROW_BYTES = range(SECTOR, 257, SECTOR)  # a few lanes read such a row well without staging
 
 Planner = Callable[[Reduction, Limits], list[Launch]]
 
@@ -187,7 +188,9 @@ def _column_design(
     lines = columns.size * slab_cut.size
     # Of a float64 block past THREADS, a multiprocessor has registers for only one.
     most = 2 * THREADS * 4 // problem.real.itemsize
-    lane_items = 32 if state_bytes(problem) >= LARGE_STATE_BYTES else 16
+    # Large states are costly to merge, but a narrow tile that streams merges seldom.
+    streams = items.tiles > LARGE_CLUSTER and lines < WARP
+    lane_items = 32 if state_bytes(problem) >= LARGE_STATE_BYTES and not streams else 16
     lanes = max(1, min(round(threads / lines), most // lines, ceil_div(items.size, lane_items)))
     if lanes >= levels.fold:  # a lane then keeps its place in the fold
         lanes -= lanes % levels.fold
@@ -199,12 +202,13 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
     """Lines across a strided axis: a tile of their whole height, in a block or a cluster."""
     levels = _column_levels(problem)
     length, inner = count(levels.items), count(levels.columns)
-    slab_bytes = length * inner * item_bytes(problem, levels.columns[0])
-    if is_dense_slab(levels) and slab_bytes <= TILE_BYTES:
+    wide = breadth(problem, levels)
+    slab_bytes = length * inner * wide.column_bytes
+    if wide.dense and wide.slabs == 1 and slab_bytes <= TILE_BYTES:
         across, cluster, threads = cut(inner, inner), 1, THREADS
         slabs = TILE_BYTES * 3 // 4 // slab_bytes or 1
     else:
-        (across, cluster, threads), slabs = cheapest_columns(problem, levels, limits), 1
+        across, slabs, cluster, threads = cheapest_columns(problem, levels, limits, wide)
     items = _share_of_line(length, cluster, levels.fold)
     design = _column_design(problem, levels, across, items, slabs, threads)
     _refuse_tiny_tiles(design, problem)
@@ -223,11 +227,13 @@ def _streaming_design(problem: Reduction, levels: Levels, overlap: int = 0) -> D
         items = cut(length, STREAM_BYTES * lanes // (size * THREADS), BATCH * lanes)
         slabs = cut(count(levels.slabs), THREADS // lanes)
         return Design(levels, [cut(1, 1), items, slabs], lanes, True)
-    inner, size = count(levels.columns), item_bytes(problem, levels.columns[0])
+    wide = breadth(problem, levels, WRITTEN_PIECES_BYTES if "OUT" in problem.roles else 0)
+    piece, size = count(levels.columns), wide.column_bytes
+    inner = piece * wide.slabs
     multiple, itemsize = sector_items(problem.arrays[X]), problem.arrays[X].dtype.itemsize
     threads, tile_bytes = THREADS, TILE_BYTES
     if "OUT" in problem.roles:
-        whole = inner * size <= WHOLE_WIDTH_BYTES and is_dense_slab(levels)
+        whole = inner * size <= WHOLE_WIDTH_BYTES and wide.dense
         across = cut(inner, inner if whole else THREADS, multiple, overlap)
     else:
         # Where states would outgrow the scratch memory, more lanes to a column make fewer parts.
@@ -240,8 +246,11 @@ def _streaming_design(problem: Reduction, levels: Levels, overlap: int = 0) -> D
             threads, tile_bytes = 2 * THREADS, 2 * STREAM_BYTES
         else:
             tile_bytes = DOUBLE_STREAM_BYTES if problem.real.itemsize == 8 else STREAM_BYTES
-    items = cut(length, tile_bytes // (across.size * size))
-    return _column_design(problem, levels, across, items, 1, threads)
+    pieces = max(1, across.size // piece)
+    if wide.slabs > 1:
+        across = cut(piece, across.size, multiple, overlap)
+    items = cut(length, tile_bytes // (across.size * pieces * size))
+    return _column_design(problem, levels, across, items, pieces, threads)
 
 
 def _strand_axis(problem: Reduction) -> int | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from math import gcd
+from typing import NamedTuple
 
 from ..layout import SECTOR, count
 from ..limits import Limits
@@ -16,7 +17,7 @@ from .softmax_launch import (
     most_resident,
     state_bytes,
 )
-from .tiling import Cut, Levels, columns_fill_sectors, cut, sector_items
+from .tiling import Cut, Levels, columns_fill_sectors, cut, joins_run, sector_items
 
 # Measured on an H100.
 # What it costs to have only this many blocks on a multiprocessor, and to use a cluster.
@@ -27,6 +28,7 @@ BUSY_THREADS = 800  # on a multiprocessor
 RUN_COST, PARTIAL_COST, OVERLAP_COST = 8, 110, 0.5  # copy_box.py says what they mean
 SPLIT_COST, READ_ONLY_SPLIT_COST = 0.5, 0.1
 GOOD_ENOUGH = 0.02
+WIDEST_PIECE = 4096
 WIDE_FOLD_BYTES = 256  # for a wider one, whole sectors are not worth more columns in a tile
 RAGGED_PADDING = 24  # bytes of shared memory, on average, for a run that starts inside a chunk
 SPARE_SHARED = BLOCK_RESERVE + 512  # besides the tile and the states: room to align each array
@@ -39,18 +41,44 @@ def shared_columns(problem: Reduction, levels: Levels) -> int:
     return ceil_div(sector_items(problem.arrays[OUT]), levels.fold)
 
 
-def is_dense_slab(levels: Levels) -> bool:
-    pitch = levels.unfolded().items[0].strides[X]
-    return pitch == count(levels.columns) * levels.columns[0].strides[X]
+class Breadth(NamedTuple):
+    """What lies across the lines, as far as one run of X can take it."""
+
+    slabs: int  # those that lie side by side, as the pixels of x[..., :3] do
+    dense: bool  # the next item of the lines follows in the same run
+    column_bytes: int  # of shared memory, for an item of each column
 
 
-def cheapest_columns(problem: Reduction, levels: Levels, limits: Limits) -> tuple[Cut, int, int]:
-    """The cut of the columns, the blocks of a cluster and the threads of a block."""
-    fold, inner, dense = levels.fold, count(levels.columns), is_dense_slab(levels)
+def breadth(problem: Reduction, levels: Levels, least: int = 0) -> Breadth:
+    inner, step = count(levels.columns), levels.columns[0].strides[X]
+    pitch, size = levels.unfolded().items[0].strides[X], item_bytes(problem, levels.columns[0])
+    if pitch == inner * step:
+        return Breadth(1, True, size)
+    if levels.fold > 1:
+        return Breadth(1, False, size)
+    itemsize, slabs, taken = problem.arrays[X].dtype.itemsize, 1, inner * abs(step)
+    span = taken - abs(step) + itemsize
+    if levels.slabs and span < WIDEST_PIECE and inner * count(levels.slabs) * itemsize >= least:
+        apart = abs(levels.slabs[0].strides[X])
+        if span <= apart < abs(pitch) and joins_run(apart, span, itemsize):
+            slabs = count(levels.slabs)
+            span, taken = span + (slabs - 1) * apart, slabs * apart
+    dense = span <= abs(pitch) and joins_run(pitch, span, itemsize) and span < WIDEST_PIECE
+    if dense or slabs > 1:  # the gaps are staged too, and OUT, which has none, cannot replace X
+        size = item_bytes(problem, levels.columns[0], gaps=True)
+        size += ceil_div(abs(pitch) if dense else taken, inner * slabs) - abs(step)
+    return Breadth(slabs, dense, size)
+
+
+def cheapest_columns(
+    problem: Reduction, levels: Levels, limits: Limits, wide: Breadth
+) -> tuple[Cut, int, int, int]:
+    """The cut of the columns, the slabs of a tile, the blocks of a cluster and their threads."""
+    fold, inner = levels.fold, count(levels.columns)
     runs, state = count(levels.items) // fold, state_bytes(problem)
     # The bytes of one column in one run: of X alone, and of all that is staged.
     unit = fold * problem.arrays[X].dtype.itemsize
-    size = fold * item_bytes(problem, levels.columns[0])
+    size, whole = fold * wide.column_bytes, inner * wide.slabs
     overlap, multiple = shared_columns(problem, levels), SECTOR // gcd(SECTOR, unit)
     ragged = bool(overlap)
     padding = 0 if columns_fill_sectors(problem.arrays[X], X, levels) else RAGGED_PADDING
@@ -61,6 +89,7 @@ def cheapest_columns(problem: Reduction, levels: Levels, limits: Limits) -> tupl
         overlap = 0
     lost = OVERLAP_COST * overlap * unit if overlap else PARTIAL_COST * ragged
     run_cost, ends_cost = (RUN_COST + lost) / unit, PARTIAL_COST / (inner * unit) if overlap else 0
+    piece_cost = (RUN_COST + PARTIAL_COST * ("OUT" in problem.roles)) / (inner * unit)
 
     least, best = SPLIT_COST if "OUT" in problem.roles else READ_ONLY_SPLIT_COST, None
     for cluster, cluster_cost in CLUSTER_COSTS.items():
@@ -76,24 +105,30 @@ def cheapest_columns(problem: Reduction, levels: Levels, limits: Limits) -> tupl
                 cost += cluster_cost + EXCHANGE_COST * state * cluster / (height * unit)
             if cost >= least:
                 break
-            if dense and height * inner * size <= room and (cluster == 1 or inner <= 2 * THREADS):
-                across = cut(inner, inner)
+            fits = wide.dense and height * whole * size <= room
+            if fits and (cluster == 1 or whole <= 2 * THREADS):
+                across, slabs = cut(inner, inner), wide.slabs
             else:
                 width = (room // height - padding * size // unit) // size
                 if shares_lines:
                     width = min(width, 2 * THREADS)
                 elif width > THREADS:
                     width = min(width // THREADS, MOST_ROUNDS) * THREADS
-                width = (width - overlap) // multiple * multiple + overlap
-                if width <= overlap:
-                    continue
-                cost += ends_cost
-                if cost + run_cost / width >= least:  # no step is wider
-                    continue
-                across = cut(inner, width, multiple, overlap)
-                cost += run_cost / across.step
+                slabs = min(width // inner, wide.slabs)
+                if slabs > 1:
+                    across = cut(inner, inner)
+                    cost += piece_cost / slabs
+                else:
+                    width = (width - overlap) // multiple * multiple + overlap
+                    if width <= overlap:
+                        continue
+                    cost += ends_cost
+                    if cost + run_cost / width >= least:  # no step is wider
+                        continue
+                    across, slabs = cut(inner, width, multiple, overlap), 1
+                    cost += run_cost / across.step
             if cost < least:
-                least, best = cost, (across, cluster, BUSY_THREADS // resident)
+                least, best = cost, (across, slabs, cluster, BUSY_THREADS // resident)
     if best is None:
         raise Declined("its lines are too tall to keep on chip")
     return best

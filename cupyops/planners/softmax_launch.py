@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ..layout import CHUNK, SECTOR, Array, Axis, count, whole_array
 from ..limits import Limits
-from ..problems import OUT, Reduction, X
+from ..problems import MOST_STEP, OUT, Reduction, X
 from .launch import (
     BANK_ROW,
     WARP,
@@ -28,6 +28,8 @@ BLOCK_RESERVE = 1024  # shared memory that CUDA takes for each block
 THREADS = 256
 MOST_ROUNDS = 16  # of a block's threads over the lines of its tile
 BATCH = 8
+THREAD_BYTES = 96
+STAGGER_CYCLES, STAGGERED_BLOCKS, STAGGERED_WAVES = 15_000, 4, 2
 REGISTERS = 28
 STREAM_REGISTERS = 4
 RESIDENT_BYTES = 128
@@ -97,8 +99,9 @@ def _bank_spreading(problem: Reduction, design: Design, threads: int) -> tuple[b
         return False, 0
     pitch, itemsize = levels.slabs[0].strides[X], problem.arrays[X].dtype.itemsize
     span = design.cuts[COLUMN].size * design.cuts[ITEM].size * itemsize
-    apart = abs(pitch) > span + min(span, SECTOR)
-    if apart and (pitch % CHUNK == 0 or ("OUT" in problem.roles and 2 * span % BANK_ROW == 0)):
+    gap = abs(pitch) - span
+    out_meets = gap > 0 and "OUT" in problem.roles and 2 * span % BANK_ROW == 0
+    if out_meets or (gap > min(span, SECTOR) and pitch % CHUNK == 0):
         pitch = BANK_ROW  # the worst that X without its gaps, or a gapless OUT, could have
     grain = pitch & -pitch or CHUNK
     team_bytes = max(4, team * itemsize)
@@ -175,6 +178,15 @@ def resident_blocks(launch: Launch, limits: Limits) -> int:
     return limits.multiprocessors * max(1, int(min(by_registers, by_memory)))
 
 
+def _stagger(blocks: int, shared_bytes: int, limits: Limits) -> tuple[int, int]:
+    """The first wave of a launch of large tiles, and the cycles between its blocks' starts."""
+    fitting = limits.shared_per_multiprocessor // (shared_bytes + BLOCK_RESERVE)
+    wave = fitting * limits.multiprocessors
+    if 1 < fitting <= STAGGERED_BLOCKS and blocks >= STAGGERED_WAVES * wave:
+        return wave, STAGGER_CYCLES // wave
+    return 0, 0
+
+
 def reduce_launch(
     problem: Reduction, limits: Limits, design: Design, phase: int = WHOLE, part_stride: int = 0
 ) -> Launch:
@@ -184,10 +196,14 @@ def reduce_launch(
     meets = phase != EMIT and (cluster > 1 or lanes > (WARP if rows else 1))
     if (meets and not rows) or steps > 1:
         threads = round_up(units, WARP)
-    elif rows:
-        threads = min(max(design.threads, lanes), round_up(units, WARP))
     else:
-        threads = threads_for(units, THREADS)
+        most = design.threads
+        lines = cuts[COLUMN].size * cuts[SLAB].size
+        if staged and not meets and count(problem.kept) > lines * limits.multiprocessors:
+            # A thread's start costs more than a few items.
+            tile_bytes = lines * cuts[ITEM].size * problem.arrays[X].dtype.itemsize
+            most = min(most, round_up(tile_bytes // THREAD_BYTES + 1, WARP))
+        threads = min(max(most, lanes), round_up(units, WARP)) if rows else threads_for(units, most)
     units = round_up(units, threads)
     padded, spacing_shift = _bank_spreading(problem, design, threads)
 
@@ -233,6 +249,7 @@ def reduce_launch(
         "CLUSTER": cluster,
         "CLUSTER_ATTRIBUTE": f"__cluster_dims__({cluster}, 1, 1)" if cluster > 1 else "",
     }
+    geometry += _stagger(tiles.blocks, shared_bytes, limits)
     if "SUMS" in problem.roles:
         arrays = list(problem.arrays)
         arrays[problem.roles.index("SUMS")] = whole_array("sums", (tiles.blocks,), problem.real)
@@ -240,7 +257,7 @@ def reduce_launch(
     return launch("softmax", problem, settings, geometry, tiles.blocks, threads, shared_bytes)
 
 
-def item_bytes(problem: Reduction, across: Axis | None = None) -> int:
+def item_bytes(problem: Reduction, across: Axis | None = None, gaps: bool = False) -> int:
     """About how much shared memory each item takes, in a tile that is long on the axis `across`."""
     total, strides = 0, problem.reduced[0].strides
     for position in stageable(problem):
@@ -248,5 +265,7 @@ def item_bytes(problem: Reduction, across: Axis | None = None) -> int:
         if varies or problem.roles[position] in ("X", "OUT"):
             total += problem.arrays[position].dtype.itemsize
     x, out = problem.arrays[X].dtype.itemsize, problem.arrays[OUT].dtype.itemsize
-    fastest = min(problem.kept[:1] + problem.reduced[:1], key=lambda axis: abs(axis.strides[X]))
-    return total - (out if "OUT" in problem.roles and x == out and fastest.strides[X] >= 0 else 0)
+    step = min(strides[X], problem.kept[0].strides[X] if problem.kept else strides[X], key=abs)
+    if x < abs(step) <= MOST_STEP * x:
+        return total + abs(step) - x
+    return total - (out if "OUT" in problem.roles and x == out and step >= 0 and not gaps else 0)

@@ -6,8 +6,8 @@ from math import gcd
 from typing import Any, NamedTuple
 
 from ..layout import CHUNK, SECTOR, Array, Axes, Axis, count, linear_prefix
-from ..problems import OUT, OneHot, Reduction, X
-from .launch import axis_words, ceil_div, divider, group_shift, index_type, round_up
+from ..problems import MOST_STEP, OUT, OneHot, Reduction, X
+from .launch import axis_words, ceil_div, divider, group_shift, index_type, offset_type, round_up
 
 COLUMN, ITEM, SLAB = range(3)
 DIRECT, ONE_RUN = 0, 3  # placements; between them, the level that has a run for each step
@@ -99,6 +99,11 @@ class Stage(NamedTuple):
     grain: int = SECTOR  # what all runs' addresses and lengths are multiples of
 
 
+def joins_run(stride: int, span: int, itemsize: int) -> bool:
+    """Loading a small gap after `span` bytes costs less than starting a new run."""
+    return abs(stride) <= (MOST_STEP * span if span == itemsize else span + min(span, SECTOR))
+
+
 def _stage(
     array: Array, position: int, levels: Levels, cuts: list[Cut], padded: bool, writes: bool
 ) -> Stage:
@@ -119,22 +124,23 @@ def _stage(
         if linear_prefix(axes, position) < len(axes):
             return Stage()
         stride = axes[0].strides[position]
-        # Loading a small gap costs less than starting a new run, if no other tile needs its bytes.
-        slack = min(span, SECTOR) if level != COLUMN and cuts[COLUMN].tiles == 1 else 0
-        joins = stride == span if writes else abs(stride) <= span + slack
+        if writes:
+            joins = stride == span
+        elif level == COLUMN or cuts[COLUMN].tiles == 1:
+            joins = joins_run(stride, span, array.dtype.itemsize)
+        else:  # the gap belongs to other tiles
+            joins = abs(stride) <= span
+        if padded and level == SLAB and placement == ONE_RUN and stride and stride % SECTOR == 0:
+            joins = False
         if size == 1:
             aligning.append(stride)
-        elif (
-            placement == ONE_RUN
-            and joins
-            and not (padded and level == SLAB and stride and stride % SECTOR == 0)
-        ):
+        elif joins:
             pitches[level] = stride
             span += (size - 1) * abs(stride)
             below += (size - 1) * max(-stride, 0)
             if tiles > 1:
                 aligning += step * stride, size * stride, extent * stride
-        elif placement != ONE_RUN or span < CHUNK or level == COLUMN:
+        elif placement != ONE_RUN or level == COLUMN:
             return Stage()
         else:
             placement, run_stride, runs = level, stride, size
@@ -142,6 +148,8 @@ def _stage(
     grain = gcd(SECTOR, array.phase - below, span, *aligning)
     above = span - below
     if placement != ONE_RUN:
+        if span < CHUNK:
+            return Stage()
         # The chunks that cover neighbouring runs must not meet.
         least = span + (CHUNK - 1 if grain < CHUNK or padded else 0)
         pitches[placement] = least + (run_stride - least) % CHUNK
@@ -171,8 +179,10 @@ def _has_short_runs_apart(stage: Stage) -> bool:
 
 
 def _has_same_runs(first: Stage, second: Stage) -> bool:
-    inside = first.placement
-    return inside == second.placement and first.pitches[:inside] == second.pitches[:inside]
+    pitches = enumerate(zip(first.pitches, second.pitches, strict=True))
+    return first.placement == second.placement and all(
+        one == other for level, (one, other) in pitches if level != first.placement
+    )
 
 
 def _interleaved(
@@ -290,5 +300,6 @@ def tiling(
         "SAME_ALONG_LINE": same,
         "DENSE_ALONG_LINE": dense,
         "Index": index_type(max([one.extent for one in cuts])),
+        "Offset": offset_type(problem),
     }
     return Tiling(settings, geometry, blocks, staged, starts)

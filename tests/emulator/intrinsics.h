@@ -99,6 +99,7 @@ inline int shared_phase(const char* address) {
 }
 inline void prefetch(const char*) {}
 inline void let_next_start() {}
+inline void idle_for(unsigned) {}
 inline char* in_global_memory(char* address) { return address; }
 
 template <class T>
