@@ -39,10 +39,10 @@ struct Side {
   DEVICE Runs<false> runs() const { return {count, bytes, group_shift}; }
 };
 
-// Only the first `used` bytes of each period belong to the target.
+// Only the start of each period belongs to the target. A place in a run, times the inverse, wraps
+// round to the share of its period that lies before it (Lemire's method).
 struct Gap {
-  Count used;
-  Divider period;
+  Count period, inverse, last_used;  // shares are in units of 2^-32
 };
 
 // What one step along an axis of the tile adds: bytes for each array, then these.
@@ -51,7 +51,7 @@ enum { SOURCE_RUN = ARRAYS, WALKED, UNIT_FIELDS };
 struct Geometry {
   Window windows[2];
   Group batch;
-  Count second_window_fastest, overlapping_window, shifted, prefetches, ragged;
+  Count second_window_fastest, overlapping_window, shifted, prefetches, prefetch_shift, ragged;
   Side source, target;
   Gap gaps[GAPS ? GAPS : 1];           // from the longest period
   Count classes, class_step, wrapped;  // the last is what a negative label is raised by
@@ -218,8 +218,9 @@ DEVICE bool is_in_target(u32 at, const Gap* gaps) {
   bool inside = true;
 #pragma unroll
   for (int i = 0; i < GAPS; ++i) {
-    at = gaps[i].period.divide(at).remainder;
-    inside &= at < gaps[i].used;
+    u32 share = at * u32(gaps[i].inverse);
+    inside &= share <= u32(gaps[i].last_used);
+    at = __umulhi(share, gaps[i].period);
   }
   return inside;
 }
@@ -227,14 +228,31 @@ DEVICE bool is_in_target(u32 at, const Gap* gaps) {
 // A sector that is written in part is costly, so each gets a single request.
 template <class Locate>
 DEVICE void store_runs_with_gaps(Runs<false> runs, const Gap* gaps, Locate locate) {
-  constexpr int SIZE = sizeof(Target);
+  constexpr int SIZE = sizeof(Target), COUNT = 4;
   runs.for_each(locate, [&](Run run, int member, int group) {
-#pragma unroll 4
-    for (int at = member * SIZE - phase(run.global, SECTOR); at < runs.bytes; at += group * SIZE) {
-      if (at >= 0 && is_in_target(at, gaps)) {
-        item_at<Target>(run.global + at) = item_at<Target>(run.shared + at);
+    // GAP_LANES threads take COUNT neighbouring steps, whose distances are then constants.
+    int lane = member % GAP_LANES;
+    int first = ((member - lane) * COUNT + lane) * SIZE - phase(run.global, SECTOR);
+#pragma unroll 1
+    for (; first < runs.bytes; first += group * COUNT * SIZE) {
+      char *to = run.global + first, *from = run.shared + first;
+#pragma unroll
+      for (int ahead = 0; ahead < COUNT * GAP_LANES * SIZE; ahead += GAP_LANES * SIZE) {
+        u32 at = first + ahead;
+        if ((at < u32(runs.bytes)) & is_in_target(at, gaps)) {
+          item_at<Target>(to + ahead) = item_at<Target>(from + ahead);
+        }
       }
     }
+  });
+}
+
+template <class Locate>
+DEVICE void prefetch_sectors(Runs<false> runs, Locate locate) {
+  runs.for_each(locate, [&](Run run, int member, int group) {
+    int at = member * SECTOR - phase(run.global, SECTOR);
+#pragma unroll 1
+    for (; at < runs.bytes; at += group * SECTOR) prefetch(run.global + max(at, 0));
   });
 }
 
@@ -256,11 +274,8 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
   load_runs<WHOLE_LINES>(source.runs(), call.bounds<X>(), source_run);
   Trim trim = tile.trim();
 
-  if constexpr (GAPS > 0) {
-    target.runs().for_each(target_run, [&](Run run, int member, int group) {
-      for (int at = member * SECTOR; at < target.bytes; at += group * SECTOR)
-        prefetch(run.global + at);
-    });
+  if (geometry.prefetches && GAPS > 0) {
+    prefetch_sectors({target.count, target.bytes, geometry.prefetch_shift}, target_run);
   } else if (geometry.prefetches) {
     prefetch_partial_sectors(target.runs(), trim, target_run);
   }

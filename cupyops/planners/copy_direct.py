@@ -62,7 +62,8 @@ def scattered(problem: Copy, limits: Limits) -> list[Launch]:
         if 0 < abs(strides[X]) < SECTOR and count(farther) > MOST_STREAMS:
             raise Declined("neighbours in the source lie far apart in the target")
         sparse |= 2 * count(axes[:number]) <= strides[OUT] <= 2 * SCATTERED_RUN
-    if problem.arrays[OUT].dtype.itemsize == 1 and len(axes) > DENSE_BYTE_RANK and not sparse:
+    pays = sparse and axes[0].strides[OUT] == 1
+    if problem.arrays[OUT].dtype.itemsize == 1 and len(axes) > DENSE_BYTE_RANK and not pays:
         raise Declined("finding each byte along so many axes takes longer than moving it")
     return elements(problem, limits)
 

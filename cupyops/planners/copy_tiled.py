@@ -11,6 +11,7 @@ from ..problems import OUT, Copy, X
 from . import copy_box, copy_walk
 from .copy_direct import transform_settings
 from .launch import (
+    WARP,
     Declined,
     Launch,
     axis_words,
@@ -22,8 +23,6 @@ from .launch import (
     round_up,
     threads_for,
 )
-
-GAP_WORDS = 4
 
 # Measured on an H100.
 MIN_THREADS, MAX_THREADS = 192, 320
@@ -132,14 +131,21 @@ def box_launch(
     if any(array.high - array.low >= 2**31 for array in arrays[2:]):
         raise Declined("the scale or the offset spans 2 GiB")
 
-    gaps: list[int] = []
+    gaps = []  # the bytes that are used of each period, from the longest
     for number in filter(box.in_run[OUT].__contains__, reversed(chain.gaps)):
         inner = axes[number - 1]
-        gaps.append(inner.extent * inner.strides[OUT] if number else itemsize)
-        gaps += divider(axes[number].strides[OUT])
+        used = inner.extent * inner.strides[OUT] if number else itemsize
+        gaps.append((used, axes[number].strides[OUT]))
     threads = max(MIN_THREADS, threads_for(units, MAX_THREADS))
     shifted = target.grain < CHUNK or (target.number > 1 and target_pitch % CHUNK > 0)
-    prefetches = target.grain < SECTOR and target.number > 1
+    # Whether some sector is written only in part.
+    prefetches = gcd(target.grain, *[gcd(*gap) for gap in gaps]) < SECTOR
+    prefetches &= bool(gaps) or target.number > 1
+    target_shift, prefetch_shift = group_shift(target.number, target.length, threads), 0
+    if gaps:  # a thread stores one item at a time, and a group whole sectors
+        target_shift = group_shift(target.number, target.length * CHUNK // itemsize, threads)
+        target_shift = max(target_shift, (SECTOR // itemsize).bit_length() - 1)
+        prefetch_shift = group_shift(target.number, target.length * CHUNK // SECTOR, threads)
 
     pool: list[Axis] = []
 
@@ -166,12 +172,9 @@ def box_launch(
         overlapping,
         shifted,
         prefetches,
+        prefetch_shift,
         target.grain < CHUNK,
     )
-    target_shift = group_shift(target.number, target.length, threads)
-    if gaps:  # a thread stores one item at a time, and a group whole sectors
-        target_shift = group_shift(target.number, target.length * CHUNK // itemsize, threads)
-        target_shift = max(target_shift, (SECTOR // itemsize).bit_length() - 1)
     for side, shift, memory in (
         (
             source,
@@ -183,7 +186,9 @@ def box_launch(
         geometry += group(side.outside)
         geometry += divider(side.whole_count) + divider(side.first_window_count)
         geometry += side.number, side.length, shift, *memory, side.low
-    geometry += gaps or [0] * GAP_WORDS
+    for used, period in gaps or [(0, 1)]:
+        inverse = ceil_div(2**32, period)
+        geometry += period, inverse, min(used * inverse, 2**32) - 1
     geometry += *line, units, walk.along.size, walk.spread, *walk_strides
     geometry += axis_words(unit_axes) + axis_words(pool)
     capacity = round_up(len(pool) or 1, 8)
@@ -195,7 +200,8 @@ def box_launch(
         "BATCH": min(BATCH, BATCH_BYTES // arrays[X].dtype.itemsize),
         "UNIT_RANK": len(unit_axes),
         "AXES": capacity,
-        "GAPS": len(gaps) // GAP_WORDS,
+        "GAPS": len(gaps),
+        "GAP_LANES": min(1 << target_shift, WARP) if gaps else 1,
         "WHOLE_LINES": source.length >= 512 or len(chain.source) == len(axes),
         "AFFINE_VARIES": any(walk_strides[2:]),
         "Index": index_type(max(box.windows[0].extent, box.windows[1].extent)),

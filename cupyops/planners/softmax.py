@@ -44,7 +44,8 @@ SHORT_ROW_BYTES = 36 * 1024
 STREAM_BYTES, DOUBLE_STREAM_BYTES = 32 * 1024, 48 * 1024  # the second for float64 columns
 SPREAD_BYTES = 8 * 1024  # the least that a block takes of a row when there are few rows
 STREAM_WIDTH_BYTES = 256
-WRITTEN_PIECES_BYTES = 512
+WRITTEN_PIECES_BYTES = 512  # narrower slabs, side by side, are stored in too many partial sectors
+DIRECT_RUN_BYTES = 64
 CACHED_TILE_BYTES = 32 * 1024  # up to here, a second pass over global memory hits the caches
 LONG_STRAND_BYTES = 2048
 MOST_STRANDS = 8192  # a single block merges those of a line
@@ -203,7 +204,7 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
     levels = _column_levels(problem)
     length, inner = count(levels.items), count(levels.columns)
     wide = breadth(problem, levels)
-    slab_bytes = length * inner * wide.column_bytes
+    slab_bytes = length * inner * wide.gapped_bytes
     if wide.dense and wide.slabs == 1 and slab_bytes <= TILE_BYTES:
         across, cluster, threads = cut(inner, inner), 1, THREADS
         slabs = TILE_BYTES * 3 // 4 // slab_bytes or 1
@@ -228,9 +229,12 @@ def _streaming_design(problem: Reduction, levels: Levels, overlap: int = 0) -> D
         slabs = cut(count(levels.slabs), THREADS // lanes)
         return Design(levels, [cut(1, 1), items, slabs], lanes, True)
     wide = breadth(problem, levels, WRITTEN_PIECES_BYTES if "OUT" in problem.roles else 0)
-    piece, size = count(levels.columns), wide.column_bytes
+    piece = count(levels.columns)
+    size = wide.gapped_bytes if wide.dense or wide.slabs > 1 else wide.item_bytes
     inner = piece * wide.slabs
     multiple, itemsize = sector_items(problem.arrays[X]), problem.arrays[X].dtype.itemsize
+    if itemsize >= 4 and inner * itemsize <= DIRECT_RUN_BYTES and not wide.dense:
+        raise Declined("short runs of wide items need no staging")
     threads, tile_bytes = THREADS, TILE_BYTES
     if "OUT" in problem.roles:
         whole = inner * size <= WHOLE_WIDTH_BYTES and wide.dense

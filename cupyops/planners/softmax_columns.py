@@ -26,7 +26,7 @@ CLUSTER_COSTS = {1: 0.0, 2: 0.035, 4: 0.06, 8: 0.08, 16: 0.16}
 EXCHANGE_COST = 0.75  # for each byte of a state that a cluster's blocks exchange
 BUSY_THREADS = 800  # on a multiprocessor
 RUN_COST, PARTIAL_COST, OVERLAP_COST = 8, 110, 0.5  # copy_box.py says what they mean
-SPLIT_COST, READ_ONLY_SPLIT_COST = 0.5, 0.1
+SPLIT_COST, PIECES_SPLIT_COST, READ_ONLY_SPLIT_COST = 0.5, 0.75, 0.1
 GOOD_ENOUGH = 0.02
 WIDEST_PIECE = 4096
 WIDE_FOLD_BYTES = 256  # for a wider one, whole sectors are not worth more columns in a tile
@@ -46,28 +46,33 @@ class Breadth(NamedTuple):
 
     slabs: int  # those that lie side by side, as the pixels of x[..., :3] do
     dense: bool  # the next item of the lines follows in the same run
-    column_bytes: int  # of shared memory, for an item of each column
+    item_bytes: int  # of shared memory, in a tile that takes part of one slab
+    gapped_bytes: int  # in one that also takes the gaps between slabs or items
 
 
-def breadth(problem: Reduction, levels: Levels, least: int = 0) -> Breadth:
+def breadth(problem: Reduction, levels: Levels, least_bytes: int = 0) -> Breadth:
+    """Slabs count as side by side only if they are `least_bytes` wide together."""
     inner, step = count(levels.columns), levels.columns[0].strides[X]
     pitch, size = levels.unfolded().items[0].strides[X], item_bytes(problem, levels.columns[0])
-    if pitch == inner * step:
-        return Breadth(1, True, size)
-    if levels.fold > 1:
-        return Breadth(1, False, size)
-    itemsize, slabs, taken = problem.arrays[X].dtype.itemsize, 1, inner * abs(step)
-    span = taken - abs(step) + itemsize
-    if levels.slabs and span < WIDEST_PIECE and inner * count(levels.slabs) * itemsize >= least:
+    itemsize, taken = problem.arrays[X].dtype.itemsize, inner * abs(step)
+    span, slabs = taken - abs(step) + itemsize, 1
+    if pitch == inner * step or levels.fold > 1 or span >= WIDEST_PIECE:
+        return Breadth(1, pitch == inner * step, size, size)
+    if levels.slabs and inner * count(levels.slabs) * itemsize >= least_bytes:
         apart = abs(levels.slabs[0].strides[X])
         if span <= apart < abs(pitch) and joins_run(apart, span, itemsize):
             slabs = count(levels.slabs)
             span, taken = span + (slabs - 1) * apart, slabs * apart
     dense = span <= abs(pitch) and joins_run(pitch, span, itemsize) and span < WIDEST_PIECE
-    if dense or slabs > 1:  # the gaps are staged too, and OUT, which has none, cannot replace X
-        size = item_bytes(problem, levels.columns[0], gaps=True)
-        size += ceil_div(abs(pitch) if dense else taken, inner * slabs) - abs(step)
-    return Breadth(slabs, dense, size)
+    gaps = ceil_div(abs(pitch) if dense else taken, inner * slabs) - abs(step)
+    return Breadth(slabs, dense, size, item_bytes(problem, levels.columns[0], gaps=True) + gaps)
+
+
+def _workable(width: int, shares_lines: bool) -> int:
+    """The most columns, up to `width`, that a block's threads can take."""
+    if shares_lines:
+        return min(width, 2 * THREADS)
+    return width if width <= THREADS else min(width // THREADS, MOST_ROUNDS) * THREADS
 
 
 def cheapest_columns(
@@ -78,7 +83,7 @@ def cheapest_columns(
     runs, state = count(levels.items) // fold, state_bytes(problem)
     # The bytes of one column in one run: of X alone, and of all that is staged.
     unit = fold * problem.arrays[X].dtype.itemsize
-    size, whole = fold * wide.column_bytes, inner * wide.slabs
+    size, gapped, whole = fold * wide.item_bytes, fold * wide.gapped_bytes, inner * wide.slabs
     overlap, multiple = shared_columns(problem, levels), SECTOR // gcd(SECTOR, unit)
     ragged = bool(overlap)
     padding = 0 if columns_fill_sectors(problem.arrays[X], X, levels) else RAGGED_PADDING
@@ -87,11 +92,13 @@ def cheapest_columns(
     # In place, a neighbour may already have overwritten the shared columns.
     if problem.in_place or unit > WIDE_FOLD_BYTES:
         overlap = 0
+    run_padding = padding * size // unit
     lost = OVERLAP_COST * overlap * unit if overlap else PARTIAL_COST * ragged
     run_cost, ends_cost = (RUN_COST + lost) / unit, PARTIAL_COST / (inner * unit) if overlap else 0
     piece_cost = (RUN_COST + PARTIAL_COST * ("OUT" in problem.roles)) / (inner * unit)
 
-    least, best = SPLIT_COST if "OUT" in problem.roles else READ_ONLY_SPLIT_COST, None
+    split_cost = PIECES_SPLIT_COST if wide.slabs > 1 else SPLIT_COST
+    least, best = split_cost if "OUT" in problem.roles else READ_ONLY_SPLIT_COST, None
     for cluster, cluster_cost in CLUSTER_COSTS.items():
         if cluster > min(limits.largest_cluster, runs) or least < GOOD_ENOUGH + cluster_cost:
             break
@@ -105,30 +112,23 @@ def cheapest_columns(
                 cost += cluster_cost + EXCHANGE_COST * state * cluster / (height * unit)
             if cost >= least:
                 break
-            fits = wide.dense and height * whole * size <= room
-            if fits and (cluster == 1 or whole <= 2 * THREADS):
-                across, slabs = cut(inner, inner), wide.slabs
-            else:
-                width = (room // height - padding * size // unit) // size
-                if shares_lines:
-                    width = min(width, 2 * THREADS)
-                elif width > THREADS:
-                    width = min(width // THREADS, MOST_ROUNDS) * THREADS
+            run_room = room // height
+            if wide.dense and whole * gapped <= run_room and (cluster == 1 or whole <= 2 * THREADS):
+                least, best = cost, (cut(inner, inner), wide.slabs, cluster, resident)
+                break
+            if wide.slabs > 1:
+                width = _workable((run_room - run_padding) // gapped, shares_lines)
                 slabs = min(width // inner, wide.slabs)
-                if slabs > 1:
-                    across = cut(inner, inner)
-                    cost += piece_cost / slabs
-                else:
-                    width = (width - overlap) // multiple * multiple + overlap
-                    if width <= overlap:
-                        continue
-                    cost += ends_cost
-                    if cost + run_cost / width >= least:  # no step is wider
-                        continue
-                    across, slabs = cut(inner, width, multiple, overlap), 1
-                    cost += run_cost / across.step
-            if cost < least:
-                least, best = cost, (across, slabs, cluster, BUSY_THREADS // resident)
+                if slabs > 1 and cost + piece_cost / slabs < least:
+                    least = cost + piece_cost / slabs
+                    best = cut(inner, inner), slabs, cluster, resident
+            width = _workable((run_room - run_padding) // size, shares_lines)
+            width = (width - overlap) // multiple * multiple + overlap
+            cost += ends_cost
+            if width > overlap and cost + run_cost / width < least:  # no step is wider
+                across = cut(inner, width, multiple, overlap)
+                if cost + run_cost / across.step < least:
+                    least, best = cost + run_cost / across.step, (across, 1, cluster, resident)
     if best is None:
         raise Declined("its lines are too tall to keep on chip")
-    return best
+    return *best[:3], BUSY_THREADS // best[3]

@@ -199,7 +199,12 @@ def reduce_launch(
     else:
         most = design.threads
         lines = cuts[COLUMN].size * cuts[SLAB].size
-        if staged and not meets and count(problem.kept) > lines * limits.multiprocessors:
+        if (
+            staged
+            and phase == WHOLE
+            and not meets
+            and count(problem.kept) > lines * limits.multiprocessors
+        ):
             # A thread's start costs more than a few items.
             tile_bytes = lines * cuts[ITEM].size * problem.arrays[X].dtype.itemsize
             most = min(most, round_up(tile_bytes // THREAD_BYTES + 1, WARP))
