@@ -10,8 +10,8 @@
 // A window that would stick out is moved back, so all tiles are full and some bytes are stored
 // twice with the same value. Source and target must not overlap.
 //
-// With the arrays ON and OFF this is one_hot of few classes. The classes are then a whole
-// axis of the tile, which starts out filled with OFF, and step 3 sets one item for each label.
+// With the arrays ON and OFF this is one_hot of few classes. The classes are then a whole axis of
+// the tile, which starts out filled with OFF, and step 3 sets one item for each label.
 #include "labels.cuh"
 #include "staging.cuh"
 #include "transform.cuh"
@@ -40,7 +40,8 @@ struct Side {
 };
 
 // Only the start of each period belongs to the target. A place in a run, times the inverse, wraps
-// round to the share of its period that lies before it (Lemire's method).
+// round to the share of its period that lies before it (Lemire's method). That is exact while
+// the place times the period is below 2^32; periods are under 100 bytes.
 struct Gap {
   Count period, inverse, last_used;  // shares are in units of 2^-32
 };
@@ -203,7 +204,8 @@ struct Walk {
         if (AFFINE_VARIES) affine = Affine(call, offsets);
         place(to + i * to_stride, values[i], affine);
 #pragma unroll
-        for (int array = 2; array < ARRAYS; ++array) offsets[array] += geometry.walk_stride[array];
+        for (int array = 2; array < SOURCE_ENTRY; ++array)
+          offsets[array] += geometry.walk_stride[array];
       }
       from += COUNT * from_stride;
       to += COUNT * to_stride;

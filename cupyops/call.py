@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import pickle
-from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
@@ -18,9 +17,17 @@ if TYPE_CHECKING:
 
 CACHED_PLANS = 2048
 
-# What to call, by the first operand's type. Ops look it up themselves, which saves a frame.
-CALLS: defaultdict[type, Callable[..., Any]] = defaultdict(lambda: _route)
 NUMBER = ((),)  # the layout of one
+
+
+class _Calls(dict[type, Callable[..., Any]]):
+    """What to call for each type of GPU array seen so far. Ops index it, which saves a frame."""
+
+    def __missing__(self, kind: type) -> Callable[..., Any]:
+        return _route
+
+
+CALLS = _Calls()
 
 
 @lru_cache(CACHED_PLANS)

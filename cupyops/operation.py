@@ -46,7 +46,7 @@ def _pickled_scalars(*options: Any) -> bytes | None:
     """None if there is a tuple, as the cache cannot tell the types of its items apart."""
     items = [item for each in options for item in (each if type(each) is tuple else [each])]
     if not all(isinstance(item, SCALARS) for item in items):
-        raise TypeError("an array must not be kept alive, and may change")
+        raise TypeError  # uncached, as an array may change and must not be kept alive
     return None if tuple in map(type, options) else pickle.dumps(options)
 
 

@@ -22,6 +22,7 @@ GOOD_ENOUGH = 0.02
 SHORTEST_RUN = 24
 RUN_OVERHEAD = 16  # shared memory for each run: padding and its address
 MOST_GAPS = 3
+RAGGED_RUN = 512  # for ragged target runs up to this long, tiles are half as large
 LONG_RUNS = (2048, 32768)  # beyond these, a window gains nothing from more axes
 
 
@@ -174,6 +175,8 @@ def _best_with(problem: Copy, chain: Chains, whole: list[int]) -> tuple[Box | No
     share = min(1.0, 2 * source_bytes / (source_bytes + target_unit * runs[OUT]))
     outside = [axis.strides[OUT] for n, axis in enumerate(axes) if n not in in_run[OUT]]
     aligned = gcd(problem.arrays[OUT].phase, longest[OUT], *outside) % SECTOR == 0
+    if not aligned and not chain.gaps and longest[OUT] <= RAGGED_RUN:
+        cells = ceil_div(cells, 2)  # more blocks then wait for partial sectors at once
     overlaps = [0]
     if not aligned and target_rest and not chain.gaps:
         overlaps.append(ceil_div(SECTOR, target_unit))

@@ -14,7 +14,6 @@ from ..source import Variant
 WARP = 32
 BANK_ROW = 128  # bytes of shared memory: 32 banks of 4
 WHOLE_BLOCK = 10
-NEAR = 2**31
 OFFSET_TYPES = np.dtype("int32"), np.dtype("int64")
 
 # Measured on an H100.
@@ -74,7 +73,7 @@ def index_type(largest: int) -> np.dtype[Any]:
 
 
 def offset_type(problem: Problem) -> np.dtype[Any]:
-    return OFFSET_TYPES[max([array.high - array.low for array in problem.arrays]) >= NEAR]
+    return OFFSET_TYPES[max([array.high - array.low for array in problem.arrays]) >= 2**31]
 
 
 def ceil_div(value: int, divisor: int) -> int:

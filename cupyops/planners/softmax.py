@@ -45,7 +45,7 @@ STREAM_BYTES, DOUBLE_STREAM_BYTES = 32 * 1024, 48 * 1024  # the second for float
 SPREAD_BYTES = 8 * 1024  # the least that a block takes of a row when there are few rows
 STREAM_WIDTH_BYTES = 256
 WRITTEN_PIECES_BYTES = 512  # narrower slabs, side by side, are stored in too many partial sectors
-DIRECT_RUN_BYTES = 64
+DIRECT_RUN_BYTES = 64  # up to here, columns of wide items with gaps stream best unstaged
 CACHED_TILE_BYTES = 32 * 1024  # up to here, a second pass over global memory hits the caches
 LONG_STRAND_BYTES = 2048
 MOST_STRANDS = 8192  # a single block merges those of a line
@@ -135,7 +135,7 @@ def _row_team(problem: Reduction, limits: Limits) -> tuple[int, int]:
 
 @_with_total
 def rows(problem: Reduction, limits: Limits) -> list[Launch]:
-    """Lines that are gapless in memory: many to a block, or one to a block or a cluster."""
+    """Lines along the fastest axis: many to a block, or one to a block or a cluster."""
     levels = _levels(problem, MemoryFormat.ROWS)
     length, lines = count(levels.items), count(problem.kept)
     row_bytes = length * item_bytes(problem)
@@ -294,7 +294,7 @@ def split(problem: Reduction, limits: Limits) -> list[Launch]:
 
 
 def _lanes_to_write(problem: Reduction) -> int:
-    """For gapless rows. Fewer lanes would store to each sector in many small pieces."""
+    """For rows. Fewer lanes would store to each sector in many small pieces."""
     length, itemsize = count(problem.reduced), problem.arrays[X].dtype.itemsize
     if (
         "OUT" not in problem.roles

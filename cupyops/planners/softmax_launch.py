@@ -28,7 +28,7 @@ BLOCK_RESERVE = 1024  # shared memory that CUDA takes for each block
 THREADS = 256
 MOST_ROUNDS = 16  # of a block's threads over the lines of its tile
 BATCH = 8
-THREAD_BYTES = 96
+LEAST_THREAD_BYTES = 96  # of a tile: a thread's start costs more than a few items
 STAGGER_CYCLES, STAGGERED_BLOCKS, STAGGERED_WAVES = 15_000, 4, 2
 REGISTERS = 28
 STREAM_REGISTERS = 4
@@ -170,17 +170,22 @@ def _packs(problem: Reduction, tiles: Tiling) -> bool:
     )
 
 
+def _fitting(shared_bytes: int, limits: Limits) -> int:
+    """For how many blocks a multiprocessor has shared memory."""
+    return limits.shared_per_multiprocessor // (shared_bytes + BLOCK_RESERVE)
+
+
 def resident_blocks(launch: Launch, limits: Limits) -> int:
     """How many of a launch's blocks the whole GPU surely holds at once."""
     settings: dict[str, Any] = dict(launch.variant.settings)
     by_registers = settings["MIN_BLOCKS"] * settings["MAX_THREADS"] // launch.threads
-    by_memory = limits.shared_per_multiprocessor // (launch.shared_bytes + BLOCK_RESERVE)
+    by_memory = _fitting(launch.shared_bytes, limits)
     return limits.multiprocessors * max(1, int(min(by_registers, by_memory)))
 
 
 def _stagger(blocks: int, shared_bytes: int, limits: Limits) -> tuple[int, int]:
     """The first wave of a launch of large tiles, and the cycles between its blocks' starts."""
-    fitting = limits.shared_per_multiprocessor // (shared_bytes + BLOCK_RESERVE)
+    fitting = _fitting(shared_bytes, limits)
     wave = fitting * limits.multiprocessors
     if 1 < fitting <= STAGGERED_BLOCKS and blocks >= STAGGERED_WAVES * wave:
         return wave, STAGGER_CYCLES // wave
@@ -205,9 +210,8 @@ def reduce_launch(
             and not meets
             and count(problem.kept) > lines * limits.multiprocessors
         ):
-            # A thread's start costs more than a few items.
             tile_bytes = lines * cuts[ITEM].size * problem.arrays[X].dtype.itemsize
-            most = min(most, round_up(tile_bytes // THREAD_BYTES + 1, WARP))
+            most = min(most, round_up(tile_bytes // LEAST_THREAD_BYTES + 1, WARP))
         threads = min(max(most, lanes), round_up(units, WARP)) if rows else threads_for(units, most)
     units = round_up(units, threads)
     padded, spacing_shift = _bank_spreading(problem, design, threads)
