@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +52,7 @@ def launch(
     return Launch(variant, arrays, tuple(geometry), blocks, threads, shared_bytes)
 
 
+@lru_cache(1024)
 def divider(divisor: int) -> tuple[int, int, int]:
     """The fields of a Divider (Granlund and Montgomery's method), as signed words."""
     if divisor <= 1:
@@ -97,6 +99,7 @@ def threads_for(units: int, most: int) -> int:
     return round_up(ceil_div(units, ceil_div(units, most)), WARP)
 
 
+@lru_cache(1024)
 def group_shift(runs: int, length: int, threads: int) -> int:
     """How many threads move each run of staging.cuh, as a power of two: the cheapest choice."""
     chunks = length // CHUNK + 1

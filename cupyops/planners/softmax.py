@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from math import prod
 
 from ..layout import CHUNK, SECTOR, count, linear_prefix, whole_array
 from ..limits import LARGE_CLUSTER, PORTABLE_CLUSTER, Limits
@@ -94,9 +93,10 @@ def _share_of_line(length: int, cluster: int, multiple: int) -> Cut:
 
 
 def _refuse_tiny_tiles(design: Design, problem: Reduction) -> None:
-    tile_bytes = prod([each.size for each in design.cuts]) * item_bytes(problem)
-    tiles = prod([each.tiles for each in design.cuts]) * count(design.levels.batch)
-    if tile_bytes < TINY_TILE_BYTES and tiles > 1024:
+    across, items, slabs = design.cuts
+    tiles = across.tiles * items.tiles * slabs.tiles * count(design.levels.batch)
+    tile_items = across.size * items.size * slabs.size
+    if tiles > 1024 and tile_items * item_bytes(problem) < TINY_TILE_BYTES:
         raise Declined("the input is made of too many small pieces")
 
 

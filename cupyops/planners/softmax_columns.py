@@ -99,20 +99,20 @@ def cheapest_columns(
 
     split_cost = PIECES_SPLIT_COST if wide.slabs > 1 else SPLIT_COST
     least, best = split_cost if "OUT" in problem.roles else READ_ONLY_SPLIT_COST, None
+    most_blocks, words = min(limits.largest_cluster, runs), problem.real.itemsize // 4
     for cluster, cluster_cost in CLUSTER_COSTS.items():
-        if cluster > min(limits.largest_cluster, runs) or least < GOOD_ENOUGH + cluster_cost:
+        if cluster > most_blocks or least < GOOD_ENOUGH + cluster_cost:
             break
         height = ceil_div(runs, cluster)
         shares_lines = cluster > 1 or height * fold > most_resident(problem)
+        spare = SPARE_SHARED + 2 * THREADS * state * min(cluster, 2) * shares_lines
+        cluster_cost += EXCHANGE_COST * state * cluster / (height * unit)
         for resident, cost in RESIDENT_COSTS.items():
-            room = limits.shared_per_multiprocessor // resident - SPARE_SHARED
-            room -= 2 * THREADS * state * min(cluster, 2) * shares_lines
-            if cluster > 1:
-                cost *= problem.real.itemsize // 4  # float64 has more work for other blocks to hide
-                cost += cluster_cost + EXCHANGE_COST * state * cluster / (height * unit)
+            if cluster > 1:  # float64 has more work for other blocks to hide
+                cost = cost * words + cluster_cost
             if cost >= least:
                 break
-            run_room = room // height
+            run_room = (limits.shared_per_multiprocessor // resident - spare) // height
             if wide.dense and whole * gapped <= run_room and (cluster == 1 or whole <= 2 * THREADS):
                 least, best = cost, (cut(inner, inner), wide.slabs, cluster, resident)
                 break

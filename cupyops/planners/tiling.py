@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from math import gcd
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ class Levels(NamedTuple):
     def fold(self) -> int:
         """How many items of a staged line lie inside each column."""
         items = self.items
-        return items[0].extent if items[1:] and linear_prefix(items, X) < len(items) else 1
+        return items[0].extent if len(items) > 1 and linear_prefix(items, X) < len(items) else 1
 
     def unfolded(self) -> Levels:
         return self._replace(items=self.items[1:]) if self.fold > 1 else self
@@ -66,6 +67,7 @@ class Cut(NamedTuple):
     tiles: int
 
 
+@lru_cache(1024)
 def cut(extent: int, most: int, multiple: int = 1, overlap: int = 0) -> Cut:
     """Equal tiles of about `most` at the most, whose step is a multiple of `multiple`."""
     if extent <= most:
@@ -179,9 +181,12 @@ def _has_short_runs_apart(stage: Stage) -> bool:
 
 
 def _has_same_runs(first: Stage, second: Stage) -> bool:
-    pitches = enumerate(zip(first.pitches, second.pitches, strict=True))
-    return first.placement == second.placement and all(
-        one == other for level, (one, other) in pitches if level != first.placement
+    level = first.placement
+    below, above = slice(level), slice(level + 1, None)
+    return (
+        level == second.placement
+        and first.pitches[below] == second.pitches[below]
+        and first.pitches[above] == second.pitches[above]
     )
 
 
