@@ -219,13 +219,13 @@ extern "C" __global__ void CLUSTER_ATTRIBUTE __launch_bounds__(MAX_THREADS, MIN_
   // EMIT starts where SUMMARIZE ended, with the part of X that is still in the L2 cache.
   u32 block = PHASE == EMIT ? gridDim.x - 1 - blockIdx.x : blockIdx.x;
   Tile tile(call, geometry.tiling, block, CLUSTER > 1);
-  if (ROWS && CLUSTER == 16) {  // with smaller clusters, an early start is slower
-    let_next_start();
-    prefetch_row(tile);
-  }
+  // With smaller clusters, letting the next kernel overlap this one is slower.
+  constexpr bool OVERLAPS = ROWS && CLUSTER == 16;
+  if (OVERLAPS) prefetch_row(tile);
   if (STAGED != 0 && PHASE == WHOLE && (CLUSTER > 1 || !ROWS)) stagger(geometry);
   if (STAGED == 0) wait_for_turn();
   load_inputs(tile);
+  if (OVERLAPS) let_next_start();  // any sooner, its prefetch would compete with these loads
 
   Real total = 0;
 #pragma unroll 1

@@ -110,6 +110,7 @@ REDUCTIONS = {
     "columns over a cluster": _case(ops.softmax, _scores(2003, 67), 0),
     "folded columns": _case(ops.softmax, _scores(13, 301, 7, dtype="float16"), (0, 2)),
     "folded over a cluster": _case(ops.log_softmax, _scores(37, 3, 1301), (0, 2)),
+    "round folds": _case(ops.log_softmax, _scores(7, 303, 16, dtype="float16"), (0, 2)),
     "whole folds": _case(ops.softmax, _scores(1201, 67, 3, dtype="float16"), (0, 2)),
     "a large cluster": _case(ops.softmax, _scores(1, 230003), -1),
     "columns in series": _case(ops.softmax, _scores(1201, 503, dtype="float16"), 0),

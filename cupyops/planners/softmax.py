@@ -9,7 +9,7 @@ from ..layout import CHUNK, SECTOR, count, linear_prefix, whole_array
 from ..limits import LARGE_CLUSTER, PORTABLE_CLUSTER, Limits
 from ..problems import MemoryFormat, Reduction, X, reduction
 from .launch import WARP, Declined, Launch, ceil_div, ceil_power_of_two, floor_power_of_two
-from .softmax_columns import breadth, cheapest_columns, shared_columns
+from .softmax_columns import breadth, cheapest_columns, fold_lanes, narrowed, shared_columns
 from .softmax_launch import (
     BATCH,
     MOST_ROUNDS,
@@ -193,6 +193,7 @@ def _column_design(
     streams = items.tiles > LARGE_CLUSTER and lines < WARP
     lane_items = 32 if state_bytes(problem) >= LARGE_STATE_BYTES and not streams else 16
     lanes = max(1, min(round(threads / lines), most // lines, ceil_div(items.size, lane_items)))
+    lanes = max(lanes, min(fold_lanes(problem, levels), most // lines))
     if lanes >= levels.fold:  # a lane then keeps its place in the fold
         lanes -= lanes % levels.fold
     return Design(levels, [columns, items, slab_cut], lanes, True)
@@ -210,6 +211,7 @@ def columns(problem: Reduction, limits: Limits) -> list[Launch]:
         slabs = TILE_BYTES * 3 // 4 // slab_bytes or 1
     else:
         across, slabs, cluster, threads = cheapest_columns(problem, levels, limits, wide)
+    across, slabs = narrowed(problem, levels, across, slabs)
     items = _share_of_line(length, cluster, levels.fold)
     design = _column_design(problem, levels, across, items, slabs, threads)
     _refuse_tiny_tiles(design, problem)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..layout import SECTOR, count
 from ..limits import Limits
 from ..problems import OUT, Reduction, X
-from .launch import Declined, ceil_div
+from .launch import BANK_ROW, Declined, ceil_div
 from .softmax_launch import (
     BLOCK_RESERVE,
     MOST_ROUNDS,
@@ -30,6 +30,8 @@ SPLIT_COST, PIECES_SPLIT_COST, READ_ONLY_SPLIT_COST = 0.5, 0.75, 0.1
 GOOD_ENOUGH = 0.02
 WIDEST_PIECE = 4096  # bytes: a wider slab is a long enough run alone
 WIDE_FOLD_BYTES = 256  # for a wider one, whole sectors are not worth more columns in a tile
+FOLD_TURNS = 4  # that a warp's access to shared memory may take
+MANY_FOLD_LANES, LEAST_FOLD_LANE_ITEMS = 8, 16
 RAGGED_PADDING = 24  # bytes of shared memory, on average, for a run that starts inside a chunk
 SPARE_SHARED = BLOCK_RESERVE + 512  # besides the tile and the states: room to align each array
 
@@ -66,6 +68,27 @@ def breadth(problem: Reduction, levels: Levels, least_bytes: int = 0) -> Breadth
     dense = span <= abs(pitch) and joins_run(pitch, span, itemsize) and span < WIDEST_PIECE
     gaps = ceil_div(abs(pitch) if dense else taken, inner * slabs) - abs(step)
     return Breadth(slabs, dense, size, item_bytes(problem, levels.columns[0], gaps=True) + gaps)
+
+
+def fold_lanes(problem: Reduction, levels: Levels) -> int:
+    """With fewer lanes to a fold of a round size, a warp's columns would meet on a few banks."""
+    itemsize = problem.arrays[X].dtype.itemsize
+    grain = gcd(levels.fold * itemsize, BANK_ROW)
+    return max(1, grain // (FOLD_TURNS * max(itemsize, 2))) if grain >= SECTOR else 1
+
+
+def narrowed(problem: Reduction, levels: Levels, across: Cut, slabs: int) -> tuple[Cut, int]:
+    """The columns and slabs of a tile whose lines can each have `fold_lanes` threads."""
+    lanes = fold_lanes(problem, levels)
+    if lanes == 1:
+        return across, slabs
+    short = count(levels.items) < LEAST_FOLD_LANE_ITEMS * lanes
+    if short and lanes >= MANY_FOLD_LANES and problem.arrays[X].dtype.itemsize == 2:
+        raise Declined("its lines are too short to spread over the banks")
+    widest = THREADS * 4 // problem.real.itemsize // lanes
+    if across.size > widest:
+        return cut(across.extent, widest, 1, across.size - across.step), 1
+    return across, min(slabs, widest // across.size)
 
 
 def _workable(width: int, shares_lines: bool) -> int:

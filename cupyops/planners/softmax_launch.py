@@ -183,6 +183,16 @@ def resident_blocks(launch: Launch, limits: Limits) -> int:
     return limits.multiprocessors * max(1, int(min(by_registers, by_memory)))
 
 
+def _useful_threads(problem: Reduction, limits: Limits, design: Design) -> int:
+    """Fewer for a small tile, unless the tiles are so few that latency counts."""
+    across, items, slabs = design.cuts
+    lines = across.size * slabs.size
+    if not design.staged or count(problem.kept) <= lines * limits.multiprocessors:
+        return design.threads
+    tile_bytes = lines * items.size * problem.arrays[X].dtype.itemsize
+    return min(design.threads, round_up(tile_bytes // LEAST_THREAD_BYTES + 1, WARP))
+
+
 def _stagger(blocks: int, shared_bytes: int, limits: Limits) -> tuple[int, int]:
     """The first wave of a launch of large tiles, and the cycles between its blocks' starts."""
     fitting = _fitting(shared_bytes, limits)
@@ -202,16 +212,9 @@ def reduce_launch(
     if (meets and not rows) or steps > 1:
         threads = round_up(units, WARP)
     else:
-        most = design.threads
-        lines = cuts[COLUMN].size * cuts[SLAB].size
-        if (
-            staged
-            and phase == WHOLE
-            and not meets
-            and count(problem.kept) > lines * limits.multiprocessors
-        ):
-            tile_bytes = lines * cuts[ITEM].size * problem.arrays[X].dtype.itemsize
-            most = min(most, round_up(tile_bytes // LEAST_THREAD_BYTES + 1, WARP))
+        most = (
+            design.threads if meets or phase != WHOLE else _useful_threads(problem, limits, design)
+        )
         threads = min(max(most, lanes), round_up(units, WARP)) if rows else threads_for(units, most)
     units = round_up(units, threads)
     padded, spacing_shift = _bank_spreading(problem, design, threads)
