@@ -250,6 +250,11 @@ def test_a_few_items_far_apart_get_wide_offsets(call, stride, offset):
     assert setting(planned.launches[0], "Offset") == offset
 
 
+def test_a_slice_of_a_huge_array_gets_wide_offsets():
+    planned = program(ops.strided_slice, Spec(2**32 + 1, "uint8"), [0], [None], [2**30])
+    assert setting(planned.launches[0], "Offset") == "int64"
+
+
 def _crop(dtype):
     x = Spec((8, 3, 1080, 1920), dtype)
     return lambda n: program(ops.strided_slice, x, [0, 0, 5, 7], [8, 3, 5 + n // 2 + 1, 7 + n])
