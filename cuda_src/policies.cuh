@@ -106,48 +106,17 @@ struct Softmax : Policy {
 
 struct LogSoftmax : Policy {
   using Policy::Policy;
-  // Float terms are summed 2^LIFT too large, as many that each flush to zero can add up.
-  static constexpr int LIFT = SINGLE ? 40 : 0;
-  static constexpr Real LIFTED_ONE = 1ull << LIFT;
-
-  // The peak's own 1s are counted apart from the rest, which they would otherwise swamp.
-  struct State : Peaked {
-    Real ties = 0, rest = 0;
-
-    DEVICE void rebase(Real higher) {
-      if (higher > peak) {
-        rest = times_exponential(rest + ties * LIFTED_ONE, peak - higher);
-        ties = 0;
-      }
-      peak = higher;
-    }
-    DEVICE void add(const State& other) {
-      ties += other.ties;
-      rest += other.rest;
-    }
-  };
+  using State = TiesAndRest;
   Real peak, log_sum;
 
   template <class Items, int COUNT>
-  DEVICE void absorb(State& state, Items batch, Real (&z)[COUNT]) {
-    Real rest = 0;
+  DEVICE void absorb(State& state, Items, Real (&z)[COUNT]) {
     raise_peak(state, z);
-#pragma unroll
-    for (int i = 0; i < COUNT; ++i) {
-      Real power = z[i] - state.peak;
-      Real term = SINGLE ? fast_exp2(power * Real(LOG2_E) + LIFT) : exponential(power);
-      if (power == 0) {
-        state.ties += 1;
-      } else {
-        rest += term;
-      }
-    }
-    state.rest += rest;
+    state.add_terms(z);
   }
   DEVICE void finish(const State& state) {
     peak = state.peak;
-    Real excess = (state.ties - 1) + state.rest * (1 / LIFTED_ONE);
-    log_sum = state.ties > 0 && excess <= HIGHEST ? log_one_plus(excess) : not_a_number();
+    log_sum = state.has_probabilities() ? log_one_plus(state.excess()) : not_a_number();
   }
   DEVICE Real emit(const Item&, Real z) const { return (z - peak) - log_sum; }
   DEVICE void amend(Share share) const {
@@ -155,32 +124,53 @@ struct LogSoftmax : Policy {
   }
 };
 
-struct LogSumExp : Softmax {
-  using Softmax::Softmax;
-  Real sum;
+struct LogSumExp : Policy {
+  using Policy::Policy;
+  using State = TiesAndRest;
+  State line_state;
+
+  // Moves an extreme weight's size into its logit, so that the peak follows the largest term.
+  // Ordinary weights stay as they are, and their ties exact.
+  static DEVICE void balance(Real& z, Real& weight) {
+    constexpr int STEP = 16, MOST = SINGLE ? 127 : 1023;
+    if (exact_equal(weight, Real(0))) z = -infinity();
+    int moved = min(exponent_of(weight), MOST) / STEP * STEP;
+    Real raised = exact_fma(Real(moved), Real(LN_2), z);
+    Real lost = exact_fma(Real(moved), Real(LN_2), z - raised);
+    weight = exact_multiply(weight, power_of_two(-moved));
+    // A logit that loses more is so large that the result cannot show it.
+    if (fabs(lost) < Real(0.5)) weight += weight * lost;
+    z = raised;
+  }
 
   template <class Items, int COUNT>
   DEVICE void absorb(State& state, Items batch, Real (&z)[COUNT]) {
-    if (!has<WEIGHT>) return Softmax::absorb(state, batch, z);
-    Real weights[COUNT], sizes[COUNT], terms = 0;
+    if constexpr (has<WEIGHT>) {
+      Real weights[COUNT];
 #pragma unroll
-    for (int i = 0; i < COUNT; ++i) {
-      weights[i] = is_inside(batch[i]) ? batch[i].template get<WEIGHT, Real>() : 0;
-      if (weights[i] == 0) z[i] = -infinity();
-      // The peak follows the largest term, which need not have the largest logit.
-      sizes[i] = z[i] + exponent_of(weights[i]) * Real(LN_2);
+      for (int i = 0; i < COUNT; ++i) {
+        weights[i] = is_inside(batch[i]) ? batch[i].template get<WEIGHT, Real>() : 0;
+        balance(z[i], weights[i]);
+      }
+      raise_peak(state, z);
+      state.add_terms(z, weights);
+    } else {
+      raise_peak(state, z);
+      state.add_terms(z);
     }
-    raise_peak(state, sizes);
-#pragma unroll
-    for (int i = 0; i < COUNT; ++i) terms += times_exponential(weights[i], z[i] - state.peak);
-    state.sum += terms;
   }
-  DEVICE void finish(const State& state) {
-    peak = state.peak;
-    sum = state.sum;
-  }
+  DEVICE void finish(const State& state) { line_state = state; }
   DEVICE Real report(const Line& line) const {
-    line.set<RESULT>(peak + logarithm(has<EXTRA> ? fabs(sum) : sum));
+    State state = line_state;
+    Real sum = state.sum();
+    if (has<WEIGHT> && has<EXTRA> && sum < 0) {
+      state.ties = -state.ties;
+      state.rest = -state.rest;
+    }
+    // Only weights can bring a sum so far below 1 that its excess loses digits.
+    bool small = has<WEIGHT> && state.sum() < Real(0.5);
+    Real log_sum = small ? logarithm(state.sum()) : log_one_plus(state.excess());
+    line.set<RESULT>(exact_add(state.peak, log_sum));
     line.set<EXTRA, Real>(sum > 0 ? 1 : sum < 0 ? -1 : sum);
     return 0;
   }
@@ -196,8 +186,8 @@ struct SoftmaxArgmax : Policy {
 
     // NaN beats every number, and of equals the first wins.
     DEVICE void consider(Real value, Index at) {
-      bool tied = value == best || (value != value && best != best);
-      if (tied ? at < index : value > best || value != value) {
+      bool tied = exact_equal(value, best) || (value != value && best != best);
+      if (tied ? at < index : exact_less(best, value) || value != value) {
         best = value;
         index = at;
       }
@@ -213,10 +203,10 @@ struct SoftmaxArgmax : Policy {
   DEVICE void absorb(State& state, Items batch, Real (&z)[COUNT]) {
     Real top = raise_peak(state, z);
 
-    if (top > state.best) {
+    if (exact_less(state.best, top)) {
       int first = COUNT - 1;
 #pragma unroll
-      for (int i = COUNT - 2; i >= 0; --i) first = z[i] == top ? i : first;
+      for (int i = COUNT - 2; i >= 0; --i) first = exact_equal(z[i], top) ? i : first;
       state.best = top;
       state.index = batch[first].index();
     }
@@ -239,29 +229,43 @@ struct SoftmaxArgmax : Policy {
   }
 };
 
-// Sums Self::term over the line.
+// A power of two that brings a tiny divisor near 1. The terms of a mean are multiplied by it too,
+// as subnormal ones would lose digits.
+DEVICE Real boost_for(Real divisor) {
+  return exact_equal(divisor, Real(0)) ? 1 : power_of_two(max(0, -exponent_of(divisor)));
+}
+
+// Sums Self::term over the line, subnormals included.
 template <class Self>
 struct Summing : Policy {
   using Policy::Policy;
   struct State : Plain {
     Real sum = 0;
-    DEVICE void add(const State& other) { sum += other.sum; }
+    DEVICE void add(const State& other) { sum = exact_add(sum, other.sum); }
   };
   Real sum;
 
-  DEVICE Real read(const Item& item) const { return item.get<X, Real>(); }
+  // The scale comes first, so that it does not magnify the rounding of subnormal terms.
+  DEVICE Real read(const Item& item) const {
+    Real value = item.get<X, Real>();
+    return has<SCALE> && item.present ? exact_multiply(value, item.get<SCALE, Real>()) : value;
+  }
   DEVICE Real term(const Item&, Real value) const { return value; }
 
   template <class Items, int COUNT>
   DEVICE void absorb(State& state, Items batch, Real (&values)[COUNT]) {
     Real terms = 0;
 #pragma unroll
-    for (int i = 0; i < COUNT; ++i) terms += static_cast<Self*>(this)->term(batch[i], values[i]);
-    state.sum += terms;
+    for (int i = 0; i < COUNT; ++i) {
+      terms = exact_add(terms, static_cast<Self*>(this)->term(batch[i], values[i]));
+    }
+    state.sum = exact_add(state.sum, terms);
   }
   DEVICE void finish(const State& state) { sum = state.sum; }
   DEVICE Real report(const Line& line) const {
-    line.set<RESULT>(sum / line.get<DIVISOR, Real>(1));
+    Real divisor = line.get<DIVISOR, Real>(1);
+    line.set<RESULT>(has<DIVISOR> ? exact_divide(sum, exact_multiply(divisor, boost_for(divisor)))
+                                  : sum);
     return 0;
   }
 };
@@ -270,22 +274,21 @@ struct Total : Summing<Total> {
   using Summing::Summing;
 };
 
-// X is the gradient and Y the forward result. exact_fma keeps a subnormal probability.
+// X is the gradient and Y the forward result.
 struct SoftmaxBackward : Summing<SoftmaxBackward> {
   using Summing::Summing;
   DEVICE Real term(const Item& item, Real gradient) const {
-    return exact_fma(gradient, item.get<Y, Real>(), Real(0));
+    return exact_multiply(gradient, item.get<Y, Real>());
   }
   DEVICE Real emit(const Item& item, Real gradient) const {
-    Real difference = (gradient - sum) * item.get<SCALE, Real>(1);
-    return exact_fma(item.get<Y, Real>(), difference, Real(0));
+    return exact_multiply(item.get<Y, Real>(), exact_subtract(gradient, sum));
   }
 };
 
 struct LogSoftmaxBackward : Summing<LogSoftmaxBackward> {
   using Summing::Summing;
   DEVICE Real emit(const Item& item, Real gradient) const {
-    Real scale = item.get<SCALE, Real>(1);
-    return gradient * scale - times_exponential(sum * scale, item.get<Y, Real>());
+    Real root = root_of_exponential(item.get<Y, Real>());
+    return exact_fma(exact_multiply(sum, root), -root, gradient);
   }
 };

@@ -107,7 +107,54 @@ DEVICE float fast_exp2(float power) {
   return result;
 }
 
-// CuPy compiles with -ftz=true. The functions below keep subnormals all the same.
+// CuPy compiles with -ftz=true, so every operator on floats, even a comparison or a minus sign,
+// takes a subnormal for zero. The functions below keep subnormals all the same.
+
+DEVICE float exact_add(float a, float b) {
+  float result;
+  asm("add.rn.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+DEVICE float exact_subtract(float a, float b) {
+  float result;
+  asm("sub.rn.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+DEVICE float exact_multiply(float a, float b) {
+  float result;
+  asm("mul.rn.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+DEVICE float exact_divide(float a, float b) {
+  float result;
+  asm("div.rn.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+DEVICE float exact_max(float a, float b) {
+  float result;
+  asm("max.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+  return result;
+}
+
+DEVICE bool exact_less(float a, float b) {
+  unsigned result;
+  asm("{ .reg .pred p; setp.lt.f32 p, %1, %2; selp.u32 %0, 1, 0, p; }"
+      : "=r"(result)
+      : "f"(a), "f"(b));
+  return result;
+}
+
+DEVICE bool exact_equal(float a, float b) {
+  unsigned result;
+  asm("{ .reg .pred p; setp.eq.f32 p, %1, %2; selp.u32 %0, 1, 0, p; }"
+      : "=r"(result)
+      : "f"(a), "f"(b));
+  return result;
+}
 
 DEVICE float exact_fma(float a, float b, float c) {
   float result;

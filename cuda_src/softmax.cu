@@ -253,7 +253,7 @@ extern "C" __global__ void CLUSTER_ATTRIBUTE __launch_bounds__(MAX_THREADS, MIN_
     bool owns = ROWS || !has<OUT> || seat.column < int(geometry.tiling.cuts[COLUMN].step) ||
                 tile.is_last(COLUMN);
     if (PHASE != EMIT && leads && owns && (CLUSTER == 1 || tile.numbers[ITEM] == 0))
-      total += op.report(line);
+      total = exact_add(total, op.report(line));
     if constexpr (has<OUT>) {
       pass<false>(op, seat.share(line), resident,
                   [&](auto batch, auto& values) { emit(op, batch, values); });

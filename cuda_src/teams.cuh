@@ -113,11 +113,11 @@ DEVICE void merge_column(State& state, int lane, int size, int width, bool activ
 // The sum of one value from each thread, on thread 0. Needs a slot for each warp.
 DEVICE Real sum_in_block(Real value, Real* slots) {
 #pragma unroll
-  for (int mask = 1; mask < WARP; mask *= 2) value += shuffled(value, mask);
+  for (int mask = 1; mask < WARP; mask *= 2) value = exact_add(value, shuffled(value, mask));
   if (threadIdx.x % WARP == 0) slots[threadIdx.x / WARP] = value;
   __syncthreads();
   if (threadIdx.x == 0) {
-    for (int warp = 1; warp < blockDim.x / WARP; ++warp) value += slots[warp];
+    for (int warp = 1; warp < blockDim.x / WARP; ++warp) value = exact_add(value, slots[warp]);
   }
   return value;
 }

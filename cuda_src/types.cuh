@@ -51,6 +51,27 @@ struct Pick<0, First, Rest...> {
   using Type = First;
 };
 
+// The value, or else its neighbour whose last bit is set. That one is never a tie between two
+// bfloat16s, so rounding it again gives what a single rounding would.
+template <class From>
+DEVICE float rounded_to_odd(From value) {
+  if constexpr (same<From, double>) {
+    float nearest = double_to_float(value);
+    double size = fabs(float_to_double(nearest));
+    u32 toward_zero = __float_as_uint(nearest) - (size > fabs(value));
+    return __uint_as_float(toward_zero | (size != fabs(value)));
+  } else if constexpr (is_integer<From> && sizeof(From) >= 4) {
+    using Holder = typename Pick<sizeof(From) == 8, float, double>::Type;
+    constexpr int DIGITS = sizeof(From) == 8 ? 53 : 24;
+    constexpr From EXACT = From(1) << DIGITS, LAST = From(1) << (8 * sizeof(From) - DIGITS);
+    bool fits = value < EXACT && (!is_signed<From> || i64(value) > -i64(EXACT));
+    From dropped = value & (LAST - 1);
+    return rounded_to_odd(Holder(fits || !dropped ? value : (value - dropped) | LAST));
+  } else {
+    return float(value);
+  }
+}
+
 template <class To, class From>
 DEVICE To cast(From value) {
   if constexpr (same<To, From>) {
@@ -81,7 +102,7 @@ DEVICE To cast(From value) {
   } else if constexpr (same<To, Half>) {
     return {float_to_half(cast<float>(value))};
   } else if constexpr (same<To, Bfloat>) {
-    return {float_to_bfloat(cast<float>(value))};
+    return {float_to_bfloat(rounded_to_odd(value))};
   } else if constexpr (same<To, double> && same<From, float>) {
     return float_to_double(value);
   } else if constexpr (same<To, float> && same<From, double>) {
@@ -95,4 +116,11 @@ DEVICE To cast(From value) {
   }
 }
 
+// Doubles are never flushed.
+DEVICE double exact_add(double a, double b) { return a + b; }
+DEVICE double exact_subtract(double a, double b) { return a - b; }
+DEVICE double exact_multiply(double a, double b) { return a * b; }
+DEVICE double exact_divide(double a, double b) { return a / b; }
+DEVICE bool exact_less(double a, double b) { return a < b; }
+DEVICE bool exact_equal(double a, double b) { return a == b; }
 DEVICE double exact_fma(double a, double b, double c) { return __fma_rn(a, b, c); }

@@ -10,6 +10,7 @@ import pytest
 from cupyops import packing
 from tests import emulator
 from tests.emulator import KernelFault, arrays, launching, memory
+from tests.emulator.compiler import CompileException
 from tests.emulator.devices import CUDADriverError, Device
 
 pytestmark = pytest.mark.skipif(not emulator.is_installed(), reason="the GPU runs the kernels")
@@ -113,6 +114,38 @@ def test_fault_raises_and_leaves_the_emulator_usable(old, new, message):
     with pytest.raises(KernelFault, match=message):
         run(planted(old, new))
     np.testing.assert_array_equal(run(compiled()), EXPECTED)
+
+
+def evaluated(*conditions):
+    """Whether each holds, where `tiny` is a subnormal float and `least` the smallest normal one."""
+    bits = " | ".join(f"int({each}) << {place}" for place, each in enumerate(conditions))
+    floats = "float tiny = __uint_as_float(1 << 20), least = __uint_as_float(1 << 23);"
+    code = SOUND.replace("] = value;", f"] = {bits};").replace("int thread", f"{floats} int thread")
+    found = int(run(compiled(code))[0])
+    return {each: bool(found >> place & 1) for place, each in enumerate(conditions)}
+
+
+def test_floats_flush_as_on_the_gpu_and_doubles_do_not():
+    found = evaluated(
+        "tiny == 0",
+        "!(tiny > 0)",
+        "tiny * 1e30f == 0",
+        "__float_as_uint(least + tiny) == 1 << 23",
+        "__float_as_uint(least / 2) == 0",
+        "__float_as_uint(fabs(tiny)) == 0",
+        "__float_as_uint(fmax(tiny, 0.0f)) == 0",
+        "double(tiny) == 0",
+        "__float_as_uint(float(1e-40)) == 0",
+        "exact_less(0, tiny)",
+        "exact_multiply(tiny, 8) == least",
+        "float_to_double(tiny) * 1e-280 > 0",
+    )
+    assert all(found.values()), found
+
+
+def test_a_float_beside_a_double_does_not_compile():
+    with pytest.raises(CompileException, match="deleted"):
+        evaluated("tiny * 2.0 == 0")
 
 
 def test_sizes_are_exact_to_the_byte():

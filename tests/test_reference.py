@@ -151,7 +151,9 @@ def test_result_dtype_and_memory_order(dtype, expected):
         reference.log_softmax(x, 1),
         reference.softmax_backward(x, x, 1),
         reference.log_softmax_backward(x, x, 1),
-        reference.cross_entropy(x, np.zeros((4, 3), int), axis=1, return_grad=True)[1],
+        reference.cross_entropy(x, np.zeros((4, 3), int), axis=1, return_grad=True, grad_scale=1)[
+            1
+        ],
     ):
         assert result.dtype == expected
         assert result.transpose(1, 2, 0).flags.c_contiguous

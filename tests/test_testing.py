@@ -64,6 +64,9 @@ def test_the_tolerance_is_the_documented_one(dtype, near, far):
     [
         (reference.softmax, [1, 0], ([0, -80],)),
         (reference.log_softmax, [0, -18], ([0, -18],)),
+        (reference.logsumexp, 0, ([0, -18],)),
+        (reference.logsumexp, 0, ([0, -18], None, np.float32([1, 1]))),
+        (reference.cross_entropy, 0, ([[0, -40]], [0])),
         (reference.softmax, [0, 0], ([np.nan, 1],)),
         (reference.log_softmax, [0, -3e38], ([0, -np.inf],)),
         (reference.log_softmax, [0, np.inf], ([0, -np.inf],)),
@@ -75,6 +78,15 @@ def test_the_tolerance_is_the_documented_one(dtype, near, far):
 def test_lost_tiny_values_infinities_shapes_and_bits_fail(op, result, args):
     with pytest.raises(AssertionError):
         assert_matches(op, np.float32(result), np.float32(args[0]), *args[1:])
+
+
+def test_a_lost_gradient_at_the_label_fails():
+    x, tiny = np.float32([[0, -40]]), np.float32(np.exp(-40))
+    results = tiny, np.float32([[-tiny, tiny]])
+    assert_matches(reference.cross_entropy, results, x, [0], return_grad=True)
+    results[1][0, 0] = 0
+    with pytest.raises(AssertionError, match="gradient"):
+        assert_matches(reference.cross_entropy, results, x, [0], return_grad=True)
 
 
 def test_a_wrong_dtype_fails():

@@ -40,7 +40,7 @@ def draw_loss_options(draw, classes):
         "reduction": draw(st.sampled_from(["mean", "sum", "none"])),
         "label_smoothing": draw(st.sampled_from([0, 0, 0.1, 1])),
         "return_grad": not rarely(draw),
-        "grad_scale": draw(st.sampled_from([1, 1024, -0.5])),
+        "grad_scale": draw(st.sampled_from([None, 1, 1024, -0.5])),
     }
     if draw(st.booleans()):
         weight = draw(generators()).uniform(0.1, 2, classes).astype(draw(drawing.floats))

@@ -12,6 +12,7 @@ from .. import problems
 from ..call import CALLS
 from ..layout import Array
 from ..operation import HostValues, Job, operation
+from ..reference.conventions import ready_to_cast
 from . import operands
 from .arguments import ArrayT, as_dtype, choice, format_letters
 from .operands import Operand
@@ -56,6 +57,9 @@ def _describe_ascontiguousarray(a: Operand, *, dtype: Any) -> Job:
 def _encode_fill(casting: Any, name: str, dtype: np.dtype[Any], value: Any) -> bytes:
     item = np.empty((), dtype)
     np.copyto(item, value, casting)
+    ready = ready_to_cast(value, dtype)
+    if ready is not value:  # the rule is about the value that was given
+        np.copyto(item, ready, "unsafe")
     return item.tobytes()
 
 

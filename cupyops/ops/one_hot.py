@@ -12,6 +12,7 @@ from .. import problems
 from ..call import CALLS
 from ..layout import Array, whole_array
 from ..operation import HostValues, Job, operation
+from ..reference.conventions import ready_to_cast
 from . import operands
 from .arguments import ArrayT, as_dtype, axis_number, choice, integer, plain
 from .operands import Operand
@@ -30,7 +31,8 @@ def _item_bytes(name: str, dtype: np.dtype[Any], value: complex, spelling: str =
             raise ValueError(f"{name} {value!r} is not a value of dtype {dtype}")
         return np.array(int(value.real), dtype).tobytes()
     with np.errstate(over="ignore"):
-        return np.array(value * 1.0 if isinstance(value, int) else value).astype(dtype).tobytes()
+        ready = ready_to_cast(value, dtype)
+        return np.array(ready * 1.0 if isinstance(ready, int) else ready).astype(dtype).tobytes()
 
 
 def _encode_value(name: str, dtype: np.dtype[Any], value: Any) -> bytes:

@@ -85,6 +85,8 @@ def _describe_cross_entropy(
     results = [operands.result(None, shape if mode == "none" else (), real, name="loss")]
     if flag("return_grad", return_grad):
         dtype = float_type(logits.dtype)
+        if dtype == np.float16 and mode == "mean" and scale is None:
+            dtype = real  # float16 would round most of it to zero
         results.append(operands.result(None, logits.shape, dtype, logits.memory_order(), "grad"))
     cast = {
         "X": logits,
@@ -173,7 +175,7 @@ def cross_entropy(
     label_smoothing: float = 0.0,
     reduction: str = "mean",
     return_grad: bool = False,
-    grad_scale: Any = 1.0,
+    grad_scale: Any = None,
 ) -> Any:
     """PyTorch's cross-entropy loss of class `labels`, and optionally its gradient in the same pass.
 
@@ -183,8 +185,8 @@ def cross_entropy(
 
     `axis` is the class axis, and may be left out up to rank 2. A label that is neither a class nor
     `ignore_index` gives NaN. The gradient is that of the returned loss (for "none", of its sum)
-    times `grad_scale`, in the logits' dtype. A float16 mean over many labels underflows without
-    such a scale.
+    times `grad_scale`, in the logits' dtype. A float16 mean with no `grad_scale` gives it in
+    float32, as float16 would round most of it to zero.
     """
     smoothing = unless_zero(label_smoothing)
     options = (axis, ignore_index, reduction, return_grad)

@@ -39,11 +39,11 @@ RESIDENT_SIZES = (2, 3, 4, 8, 12, 16, 24, 32)
 STATE_BYTES = {
     "Softmax": (8, 16),
     "LogSoftmax": (12, 24),
-    "LogSumExp": (8, 16),
+    "LogSumExp": (12, 24),
     "SoftmaxArgmax": (24, 32),
     "SoftmaxBackward": (4, 8),
     "LogSoftmaxBackward": (4, 8),
-    "CrossEntropy": (20, 40),
+    "CrossEntropy": (24, 48),
     "LabelWeights": (4, 8),
     "Total": (4, 8),
     "FirstInvalid": (16, 16),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -48,11 +49,38 @@ def float_types(*inputs: Array, dtype: DTypeLike | None = None) -> tuple[np.dtyp
     return working if result is None else result, working
 
 
+def ready_to_cast(values: Any, dtype: DTypeLike) -> Any:
+    """`values`, or for bfloat16 a stand-in that ml_dtypes casts to what one rounding would give.
+
+    It goes through float32, and takes a bool's byte for its value.
+    """
+    dtype = np.dtype(dtype)
+    if dtype.kind != "V" or dtype.name != "bfloat16":
+        return values
+    if isinstance(values, int):  # it may be too long for an array
+        dropped = max(0, values.bit_length() - 52)
+        values = math.ldexp((values >> dropped) | bool(values % (1 << dropped)), dropped)
+    values = np.asarray(values).real
+    if values.dtype.kind == "b":
+        return np.asarray(values.view(np.uint8) != 0)
+    if values.dtype.kind not in "iuf" or values.itemsize <= (4 if values.dtype.kind == "f" else 2):
+        return values
+    with np.errstate(all="ignore"):
+        single = values.astype(np.float32)
+        # Rounding to odd matters only where the nearest float32 is a tie between two bfloat16s.
+        ties = single.view(np.uint32) & 0xFFFF == 0x8000
+        exact, tie = values[ties], single[ties]
+        widened = tie.astype(values.dtype)
+        side = np.where(exact > widened, np.inf, np.where(exact < widened, -np.inf, tie))
+        single[ties] = np.nextafter(tie, side)
+    return single
+
+
 def deliver(values: Any, dtype: DTypeLike, out: Array | None) -> Array:
     """Rounds `values`, which share no memory with an argument, into the result."""
     if out is None:
-        return np.asarray(values).astype(dtype, copy=False)
-    np.copyto(out, values, casting="unsafe")
+        return np.asarray(ready_to_cast(values, dtype)).astype(dtype, copy=False)
+    np.copyto(out, ready_to_cast(values, out.dtype), casting="unsafe")
     return out
 
 

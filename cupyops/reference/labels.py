@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .conventions import Array, deliver
+from .conventions import Array, deliver, ready_to_cast
 
 
 def as_integers(labels: ArrayLike) -> Array:
@@ -40,7 +40,7 @@ def one_hot(
         )
 
     with np.errstate(all="ignore"):
-        on, off = np.array(on_value, dtype), np.array(off_value, dtype)
+        on, off = (np.array(ready_to_cast(each, dtype), dtype) for each in (on_value, off_value))
     before, after = indices.shape[:axis], indices.shape[axis:]
     shape = (*before, classes, *after)
     result = np.full(shape, off) if any(off.tobytes()) else np.zeros(shape, dtype)

@@ -88,20 +88,61 @@ def logsumexp(
         # A finite shift lets infinities through as they are.
         largest = np.finfo(np.float64).max
         shift = np.clip(_peak(z, axes), -largest, largest)
-        terms = np.subtract(z, shift, out=np.empty_like(z, np.float64), dtype=np.float64)
-        np.exp(terms, out=terms)
-        if b is not None:
-            terms *= b
-        sums = total(terms, axes)
+        powers = np.subtract(z, shift, out=np.empty_like(z, np.float64), dtype=np.float64)
+        if b is None:
+            logs, sums = _log_of_sum(powers, shift, axes)
+        else:
+            logs, sums = _log_of_weighted_sum(powers, b, shift, axes)
         if not keepdims:
-            sums, shift = sums.squeeze(axes), shift.squeeze(axes)
+            logs, sums = logs.squeeze(axes), sums.squeeze(axes)
         if not return_sign:
-            return deliver_reduced(np.log(sums) + shift, dtype, out)
+            logs = logs if b is None else np.where(sums < 0, np.nan, logs)
+            return deliver_reduced(logs, dtype, out)
         log_out, sign_out = (None, None) if out is None else out
         return (
-            deliver_reduced(np.log(np.abs(sums)) + shift, dtype, log_out),
+            deliver_reduced(logs, dtype, log_out),
             deliver_reduced(np.sign(sums), dtype, sign_out),
         )
+
+
+def _log_of_sum(powers: Array, shift: Array, axes: tuple[int, ...]) -> tuple[Array, Array]:
+    """`shift + log(sum(exp(powers)))`, and the sum. Overwrites `powers`, whose peak is 0."""
+    terms = np.exp(powers, out=powers)
+    sums = total(terms, axes)
+    logs = np.asarray(np.log(sums))
+    # A lone peak's 1 swamps the other terms. That shows only near zero, so few lines go twice.
+    swamped = (sums < 2) & (np.abs(shift) < 1)
+    if swamped.any():
+        lines = np.moveaxis(terms, axes, range(-len(axes), 0))[swamped.squeeze(axes)]
+        lines -= lines == 1
+        logs[swamped] = np.log1p(total(lines, tuple(range(1, lines.ndim)))).ravel()
+    logs += shift
+    return logs, sums
+
+
+def _log_of_weighted_sum(
+    powers: Array, b: Array, shift: Array, axes: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """As `_log_of_sum`, for the sum's magnitude. The sum is given only up to a positive factor."""
+    # An extreme weight's size moves into its power, so that the largest term is in range.
+    # Ordinary weights stay as they are, and their ties exact.
+    exponents = np.frexp(b)[1] - 1
+    moved = exponents - np.fmod(exponents, 16)
+    if moved.any():
+        b = np.ldexp(b, -moved)
+        powers += moved * math.log(2)
+        top = np.nan_to_num(_peak(powers, axes), posinf=0, neginf=0)
+        powers -= top
+        shift = shift + top
+    at_peak = powers == 0
+    terms = np.exp(powers, out=powers)
+    terms *= b
+    np.copyto(terms, 0, where=at_peak)
+    ties, rest = total(np.where(at_peak, b, 0), axes), total(terms, axes)
+    sums = np.asarray(ties + rest)
+    excess = np.sign(sums) * ((ties - np.sign(sums)) + rest)
+    logs = np.where(np.abs(sums) < 0.5, np.log(np.abs(sums)), np.log1p(excess))
+    return np.asarray(logs + shift), sums
 
 
 def softmax_argmax(

@@ -10,8 +10,10 @@ import numpy as np
 
 from .. import reference
 from ..reference.arithmetic import multiply_add, total
+from ..reference.casts import is_whole
 from ..reference.conventions import Array, float_types, is_float, reduced_axes
 from ..reference.labels import as_integers
+from ..reference.training import gradient_type
 from .tolerances import allowance, has_same_bits, has_same_value, is_close, require, unit
 
 Arguments = dict[str, Any]
@@ -83,7 +85,8 @@ def _check_logsumexp(name: str, results: list[Array], arguments: Arguments) -> N
     _require_types(name, results, *[(log.shape, dtype)] * (1 + signed))
 
     exact = log if signed else np.where(sign < 0, np.nan, log)
-    good = is_close(results[0], exact, allowance(np.maximum(1, np.abs(log)), dtype, working))
+    size = np.maximum(np.abs(log), _cancelling(z, b, arguments).reshape(log.shape))
+    good = is_close(results[0], exact, allowance(size, dtype, working))
     if signed:
         good = good & is_close(results[1], sign, 0)
     if b is not None and (b < 0).any():
@@ -97,6 +100,19 @@ def _check_logsumexp(name: str, results: list[Array], arguments: Arguments) -> N
             good = good | (np.isnan(results[0]) & (share < allowed))
         good = good | (np.abs(found - share) <= allowed)
     require(good, f"{name} (or its sign)" if signed else name, results[0], exact)
+
+
+def _cancelling(z: Array, b: Array | None, arguments: Arguments) -> Array:
+    """The size, up to 1, of what may cancel in a logsumexp: the peak, and the weights' logs."""
+    axes = reduced_axes(arguments.get("axis"), z.ndim, arguments.get("format"))
+    inside = np.asarray(True if arguments.get("where") is None else arguments["where"], bool)
+    if b is not None:
+        inside = inside & (b != 0)
+    size = np.abs(z.max(axes, where=inside, initial=-np.inf))
+    if b is not None:
+        logs = np.broadcast_to(np.where(b < 0, 1, np.abs(np.log(b))), z.shape)
+        size = np.maximum(size, logs.max(axes, where=inside, initial=0))
+    return np.asarray(np.minimum(1, size))
 
 
 def _check_backward(name: str, results: list[Array], arguments: Arguments) -> None:
@@ -118,47 +134,55 @@ def _check_backward(name: str, results: list[Array], arguments: Arguments) -> No
 def _check_cross_entropy(name: str, results: list[Array], arguments: Arguments) -> None:
     logits = np.asarray(arguments.pop("logits"))
     dtype, working = float_types(logits)
-    for operand in ("weight", "grad_scale"):
+    for operand in ("weight", "label_smoothing", "grad_scale"):
         if arguments.get(operand) is not None:
             arguments[operand] = _widen(arguments[operand], working)
     logits = _widen(logits, working)
     loss = reference.cross_entropy(logits, **arguments)
     if arguments.get("return_grad"):
         loss, grad = loss
+        dtype = gradient_type(
+            dtype, arguments.get("reduction", "mean"), arguments.get("grad_scale")
+        )
         _require_types(name, results, (loss.shape, working), (grad.shape, dtype))
-        size = _gradient_terms(logits, grad, arguments)
+        size = _gradient_terms(logits, arguments)
         _require_close(f"{name} (gradient)", results[1], grad, size, working)
     else:
         _require_types(name, results, (loss.shape, working))
-    _require_close(name, results[0], loss, np.maximum(1, np.abs(loss)), working)
+    may_cancel = arguments.get("weight") is not None and (arguments["weight"] < 0).any()
+    _require_close(name, results[0], loss, np.maximum(float(may_cancel), np.abs(loss)), working)
 
 
-def _gradient_terms(logits: Array, grad: Array, arguments: Arguments) -> Array:
-    """The sum of the magnitudes of the gradient's two terms, `mass * softmax` and `target`."""
+def _gradient_terms(logits: Array, arguments: Arguments) -> Array:
+    """The summed magnitudes of the gradient's terms, of which `softmax - 1` at the label is one."""
     axis = -1 if arguments.get("axis") is None else int(arguments["axis"])
     classes, labels = logits.shape[axis], as_integers(arguments["labels"])
     weights = np.ones(classes) if arguments.get("weight") is None else arguments["weight"]
     smoothing = float(arguments.get("label_smoothing", 0))
-    target = reference.one_hot(labels, classes, dtype=np.float64) * weights
-    gain = np.float64(np.reshape(arguments.get("grad_scale", 1), ()))
+    at_label = reference.one_hot(labels, classes, dtype=bool)
+    ignored = np.asarray(labels == arguments.get("ignore_index", -100))
     if arguments.get("reduction", "mean").lower() == "mean":
-        gain /= target[labels != arguments.get("ignore_index", -100)].sum()
-    target = gain * ((1 - smoothing) * target + smoothing * weights / classes)
-    target = np.moveaxis(target, -1, axis)
+        weights = weights / np.where(at_label, weights, 0)[~ignored].sum()
+    if arguments.get("grad_scale") is not None:
+        weights = weights * arguments["grad_scale"].item()
+    on_label = (1 - smoothing) * np.where(at_label, weights, 0).sum(-1, keepdims=True)
+    on_each = smoothing * weights / classes
+    logs = np.moveaxis(reference.log_softmax(logits, axis), axis, -1)
+    size = np.abs(on_label * np.where(at_label, np.expm1(logs), np.exp(logs)))
+    size += np.abs(on_each).sum() * np.exp(logs) + np.abs(on_each)
     # An ignored row's gradient is exactly zero.
-    ignored = np.expand_dims(labels == arguments.get("ignore_index", -100), axis)
-    return np.where(ignored, 0, np.abs(grad + target) + np.abs(target))
+    return np.moveaxis(np.where(ignored[..., None], 0, size), -1, axis)
 
 
 def _check_convert(name: str, results: list[Array], arguments: Arguments) -> None:
     expected = reference.convert(**arguments)
     _require_types(name, results, (expected.shape, expected.dtype))
     (result,) = results
-    has_operand = arguments.get("scale") is not None or arguments.get("offset") is not None
+    operands = np.asarray(arguments["x"]), arguments.get("scale"), arguments.get("offset")
     if is_float(result.dtype):
         exact = expected.astype(np.float64)
         good = is_close(result, exact, unit(np.abs(exact), result.dtype))
-    elif result.dtype.kind != "b" and (has_operand or is_float(np.asarray(arguments["x"]).dtype)):
+    elif result.dtype.kind != "b" and not all(map(is_whole, operands)):
         gap = np.maximum(result, expected) - np.minimum(result, expected)
         good = (gap == 0) | (gap == 1)
     else:

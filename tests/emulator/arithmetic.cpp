@@ -1,14 +1,10 @@
-// The GPU's arithmetic where it differs from the CPU's: flushed subnormals in the fast functions,
-// one canonical NaN, and conversions that saturate.
+// The GPU's arithmetic where it differs from the CPU's: flushed subnormal floats, one canonical
+// NaN, and conversions that saturate.
 #include "intrinsics.h"
 
 namespace {
 
 constexpr unsigned short CANONICAL_NAN = 0x7fff;
-
-float flushed(float value) {
-  return fabs(value) < __FLT_MIN__ ? __builtin_copysignf(0, value) : value;
-}
 
 template <class Integer>
 Integer rounded(double value, Integer lowest, Integer highest) {
@@ -18,19 +14,39 @@ Integer rounded(double value, Integer lowest, Integer highest) {
 
 }  // namespace
 
-float fast_exp2(float power) { return flushed(__builtin_exp2f(power)); }
-float __logf(float value) noexcept { return __builtin_logf(flushed(value)); }
-float __fdividef(float dividend, float divisor) {
-  return flushed(flushed(dividend) * flushed(1 / flushed(divisor)));
-}
+float operator+(float a, float b) { return flushed(Ieee(a) + Ieee(b)); }
+float operator-(float a, float b) { return flushed(Ieee(a) - Ieee(b)); }
+float operator*(float a, float b) { return flushed(Ieee(a) * Ieee(b)); }
+float operator/(float a, float b) { return flushed(Ieee(a) / Ieee(b)); }
+bool operator==(float a, float b) { return Ieee(a) == Ieee(b); }
+bool operator!=(float a, float b) { return Ieee(a) != Ieee(b); }
+bool operator<(float a, float b) { return Ieee(a) < Ieee(b); }
+bool operator<=(float a, float b) { return Ieee(a) <= Ieee(b); }
+bool operator>(float a, float b) { return Ieee(a) > Ieee(b); }
+bool operator>=(float a, float b) { return Ieee(a) >= Ieee(b); }
+float operator-(float value) { return -Ieee(value); }
+float fabs(float value) { return __builtin_fabsf(Ieee(value)); }
+float fmax(float a, float b) { return __builtin_fmaxf(Ieee(a), Ieee(b)); }
+float fmin(float a, float b) { return __builtin_fminf(Ieee(a), Ieee(b)); }
 
-float exact_fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+float fast_exp2(float power) { return flushed(__builtin_exp2f(Ieee(power))); }
+float __logf(float value) noexcept { return __builtin_logf(Ieee(value)); }
+float __fdividef(float dividend, float divisor) { return dividend * (1 / divisor); }
+
+float exact_add(float a, float b) { return a.raw + b.raw; }
+float exact_subtract(float a, float b) { return a.raw - b.raw; }
+float exact_multiply(float a, float b) { return a.raw * b.raw; }
+float exact_divide(float a, float b) { return a.raw / b.raw; }
+float exact_max(float a, float b) { return __builtin_fmaxf(a.raw, b.raw); }
+bool exact_less(float a, float b) { return a.raw < b.raw; }
+bool exact_equal(float a, float b) { return a.raw == b.raw; }
+float exact_fma(float a, float b, float c) { return __builtin_fmaf(a.raw, b.raw, c.raw); }
 double __fma_rn(double a, double b, double c) { return __builtin_fma(a, b, c); }
 
-double float_to_double(float value) { return value; }
-float double_to_float(double value) { return value; }
-float half_to_float(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
-unsigned short float_to_half(float value) { return double_to_half(value); }
+double float_to_double(float value) { return value.raw; }
+float double_to_float(double value) { return Ieee(value); }
+float half_to_float(unsigned short bits) { return Ieee(__builtin_bit_cast(_Float16, bits)); }
+unsigned short float_to_half(float value) { return double_to_half(value.raw); }
 
 unsigned short double_to_half(double value) {
   return value != value ? CANONICAL_NAN : __builtin_bit_cast(unsigned short, _Float16(value));
@@ -43,7 +59,7 @@ unsigned short float_to_bfloat(float value) {
 }
 
 int __float2int_rn(float value) {
-  return value != value ? 0 : rounded(value, -__INT_MAX__ - 1, __INT_MAX__);
+  return value != value ? 0 : rounded(value.raw, -__INT_MAX__ - 1, __INT_MAX__);
 }
 long long __double2ll_rn(double value) {
   constexpr long long LOWEST = -__LONG_LONG_MAX__ - 1;

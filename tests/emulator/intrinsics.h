@@ -17,6 +17,31 @@ struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
 
+// CuPy compiles with -ftz=true, which takes subnormal floats for zero and leaves doubles alone. A
+// CPU's own switch flushes both, so kernels get this type for `float`.
+using Ieee = float;
+constexpr Ieee flushed(Ieee value) {
+  return value > -__FLT_MIN__ && value < __FLT_MIN__ ? value * 0 : value;
+}
+struct Flushing {
+  Ieee raw;
+
+  Flushing() = default;
+  constexpr Flushing(Ieee value) : raw(value) {}
+  constexpr Flushing(double value) : raw(flushed(Ieee(value))) {}
+  template <class Integer, class = decltype(*static_cast<Integer*>(nullptr) %= 2)>
+  constexpr Flushing(Integer value) : raw(Ieee(value)) {}
+  template <class Number, class = decltype(Number(Ieee()))>
+  explicit constexpr operator Number() const {
+    return Number(flushed(raw));
+  }
+};
+#define float Flushing
+
+int only_double(double*);
+template <class T>
+using IfDouble = decltype(only_double(static_cast<T*>(nullptr)));
+
 #pragma GCC visibility push(default)
 
 // In scheduler.cpp.
@@ -31,10 +56,38 @@ void cluster_arrive();
 void cluster_wait();
 const void* map_to_block(const void* shared, int block);
 
-// In arithmetic.cpp.
+// In arithmetic.cpp. CUDA would widen a float beside a double; here it has to be cast.
+#define FLOAT_OPERATOR(Result, symbol)                \
+  Result operator symbol(float a, float b);           \
+  template <class Double, IfDouble<Double> = 0>       \
+  Result operator symbol(float a, Double b) = delete; \
+  template <class Double, IfDouble<Double> = 0>       \
+  Result operator symbol(Double a, float b) = delete
+FLOAT_OPERATOR(float, +);
+FLOAT_OPERATOR(float, -);
+FLOAT_OPERATOR(float, *);
+FLOAT_OPERATOR(float, /);
+FLOAT_OPERATOR(bool, ==);
+FLOAT_OPERATOR(bool, !=);
+FLOAT_OPERATOR(bool, <);
+FLOAT_OPERATOR(bool, <=);
+FLOAT_OPERATOR(bool, >);
+FLOAT_OPERATOR(bool, >=);
+#undef FLOAT_OPERATOR
+float operator-(float value);
+float fabs(float value);
+float fmax(float a, float b);
+float fmin(float a, float b);
 float fast_exp2(float power);
 float __logf(float value) noexcept;
 float __fdividef(float dividend, float divisor);
+float exact_add(float a, float b);
+float exact_subtract(float a, float b);
+float exact_multiply(float a, float b);
+float exact_divide(float a, float b);
+float exact_max(float a, float b);
+bool exact_less(float a, float b);
+bool exact_equal(float a, float b);
 float exact_fma(float a, float b, float c);
 double __fma_rn(double a, double b, double c);
 double float_to_double(float value);
@@ -65,11 +118,22 @@ double fmin(double, double) noexcept;
 
 #pragma GCC visibility pop
 
-inline float exp(float power) { return __builtin_expf(power); }
-inline float log1p(float value) { return __builtin_log1pf(value); }
-inline float fabs(float value) { return __builtin_fabsf(value); }
-inline float fmax(float a, float b) { return __builtin_fmaxf(a, b); }
-inline float fmin(float a, float b) { return __builtin_fminf(a, b); }
+template <class T>
+auto operator+=(float& a, T b) -> decltype(a = a + b) {
+  return a = a + b;
+}
+template <class T>
+auto operator-=(float& a, T b) -> decltype(a = a - b) {
+  return a = a - b;
+}
+template <class T>
+auto operator*=(float& a, T b) -> decltype(a = a * b) {
+  return a = a * b;
+}
+template <class T>
+auto operator/=(float& a, T b) -> decltype(a = a / b) {
+  return a = a / b;
+}
 
 template <class A, class B>
 auto min(A a, B b) -> decltype(a + b) {
