@@ -8,9 +8,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 import cupyops
+from cupyops.core.operation import OPERATIONS
+from cupyops.ops.samples import Samples
 from cupyops.testing import assert_matches, assert_parity
 
 Check = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
@@ -19,32 +19,9 @@ _PACKAGES = ("numpy", "cupy", "cupy-cuda12x", "cupy-cuda13x", "ml_dtypes", "torc
 
 
 def checks() -> list[Check]:
-    """A call of each op, on odd shapes so that the kernels' edges run too."""
-    random = np.random.default_rng(0)
-    rows = 4 * random.standard_normal((37, 1001), dtype=np.float32)
-    maps = random.standard_normal((3, 12, 34, 46), dtype=np.float32).astype(np.float16)
-    frame = random.integers(256, size=(67, 91, 3), dtype=np.uint8)
-    labels = random.integers(1001, size=37)
-    logs = cupyops.reference.log_softmax(rows, 1)
-    return [
-        (cupyops.softmax, (rows, -1), {"scale": 0.5, "where": rows > -3}),
-        (cupyops.log_softmax, (maps, 1), {}),
-        (cupyops.logsumexp, (rows, 0), {}),
-        (cupyops.softmax_argmax, (maps, 1), {}),
-        (cupyops.softmax_backward, (rows, np.exp(logs), 1), {}),
-        (cupyops.log_softmax_backward, (rows, logs, 1), {}),
-        (cupyops.cross_entropy, (rows, labels), {"return_grad": True}),
-        (cupyops.one_hot, (labels, 1001), {}),
-        (cupyops.depth_to_space, (maps, 2, "NCHW"), {}),
-        (cupyops.space_to_depth, (maps, 2, "NCHW"), {}),
-        (cupyops.pixel_shuffle, (maps, 2), {}),
-        (cupyops.pixel_unshuffle, (maps, 2), {}),
-        (cupyops.strided_slice, (frame, [3, 80, None], [60, 1, None], [1, -2, -1]), {}),
-        (cupyops.reorder, (frame, "HWC", "CHW"), {}),
-        (cupyops.ascontiguousarray, (rows.T,), {}),
-        (cupyops.copyto, (np.zeros((1001, 40), np.float32)[:, :37], rows.T), {}),
-        (cupyops.convert, (frame.transpose(2, 0, 1), "float16"), {"scale": 1 / 255}),
-    ]
+    """Each op's example."""
+    samples = Samples()
+    return [(function, *each.example(samples)) for function, each in OPERATIONS.items()]
 
 
 def print_versions() -> None:
@@ -66,7 +43,7 @@ def describe_gpu() -> str:
 
 def check_on_host(op: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
     result = op(*args, **kwargs)
-    assert_matches(op, args[0] if op is cupyops.copyto else result, *args, **kwargs)
+    assert_matches(op, args[0] if result is None else result, *args, **kwargs)
 
 
 def main() -> int:

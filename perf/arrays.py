@@ -8,7 +8,8 @@ from pathlib import Path
 import cupy
 import numpy as np
 
-from perf.cases import Array, Case, Operand
+from perf import noise
+from perf.cases import Array, Case, CodeCase, Operand
 
 THREADS = 256
 
@@ -23,22 +24,37 @@ class Arrays:
 
 
 @cache
-def _module() -> "cupy.RawModule":
-    code = Path(__file__).with_suffix(".cu").read_text()
+def _module(file: str) -> "cupy.RawModule":
+    folder = Path(__file__).parent
+    code = (folder / f"{file}.cu").read_text()
+    code = code.replace('#include "items.cuh"', (folder / "items.cuh").read_text())
     return cupy.RawModule(code=code, options=("--std=c++17",))
 
 
-def _launch(name: str, out: Array, *arguments: object) -> Array:
-    blocks = -(-out.size // THREADS)
-    _module().get_function(name)((blocks,), (THREADS,), (out, np.int64(out.size), *arguments))
-    return out
+def launch(file: str, kernel: str, count: int, *arguments: object) -> None:
+    """Run `count` threads. Python's numbers are passed as `long long` and `double`."""
+    types = {int: np.int64, float: np.float64}
+    typed = [types[type(one)](one) if type(one) in types else one for one in (count, *arguments)]
+    _module(file).get_function(kernel)((-(-count // THREADS),), (THREADS,), tuple(typed))
+
+
+def item_type(dtype: np.dtype) -> tuple[int, int]:
+    """A dtype as items.cuh takes it."""
+    return ord("V" if dtype.name == "bfloat16" else dtype.kind), dtype.itemsize
 
 
 def gather(view: Array) -> Array:
     """A flat copy of a view, in C order and bit for bit."""
     axes = cupy.asarray(np.array([*zip(view.shape, view.strides, strict=True), (1, 0)], np.int64))
     out = cupy.empty(view.size, view.dtype)
-    return _launch("gather", out, view, axes, np.int64(len(axes)), np.int64(view.itemsize))
+    launch("arrays", "gather", out.size, out, view, axes, len(axes), view.itemsize)
+    return out
+
+
+def _fill(operand: Operand, values: noise.Noise, seed: int) -> Array:
+    out = cupy.empty(operand.allocated, operand.dtype)
+    launch("arrays", "fill", out.size, out, *item_type(operand.dtype), seed, *values)
+    return operand.store(out)
 
 
 def _value_range(case: Case, operand: Operand) -> tuple[float, float]:
@@ -63,10 +79,14 @@ def _value_range(case: Case, operand: Operand) -> tuple[float, float]:
 
 
 def _make(case: Case, operand: Operand, seed: int) -> Array:
+    if isinstance(case, CodeCase):
+        return _fill(operand, noise.for_code(operand), seed)
+    if case.family == "reduce" and operand is case.input:
+        return _fill(operand, noise.for_reduction(case), seed)
     if operand.kind == "lower_triangle":
         return cupy.asarray(np.tri(*operand.shape, dtype=operand.dtype))
-    bounds = map(np.float64, _value_range(case, operand))
-    values = _launch("uniform", cupy.empty(operand.allocated, "float64"), np.int64(seed), *bounds)
+    values = cupy.empty(operand.allocated, "float64")
+    launch("arrays", "uniform", values.size, values, seed, *map(float, _value_range(case, operand)))
     if operand.kind == "mask":
         values = values.astype("uint8")
     return operand.store(values.astype(operand.dtype, copy=False))

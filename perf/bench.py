@@ -29,6 +29,14 @@ def speedup(result: Result) -> float:
     return min(peer_times(result).values()) / result["cupyops"]["us"]
 
 
+def speedups_over_cupy(results: Sequence[Result]) -> list[float]:
+    return [
+        times["cupy"] / result["cupyops"]["us"]
+        for result in results
+        if "cupy" in (times := peer_times(result))
+    ]
+
+
 def print_cases(results: Sequence[Result], names: Sequence[str]) -> None:
     def cell(outcome: dict | None) -> str:
         if outcome is None:
@@ -59,11 +67,7 @@ def summary_row(label: str, results: Sequence[Result]) -> list[object]:
     if not compared:
         return [*row, "", "", ""]
     worst = min(compared, key=speedup)
-    over_cupy = [
-        times["cupy"] / result["cupyops"]["us"]
-        for result in compared
-        if "cupy" in (times := peer_times(result))
-    ]
+    over_cupy = speedups_over_cupy(results)
     return [
         *row,
         f"{geometric_mean(over_cupy):.1f}x" if over_cupy else "",
@@ -75,21 +79,28 @@ def summary_row(label: str, results: Sequence[Result]) -> list[object]:
 def print_summary(results: Sequence[Result]) -> None:
     large = [result for result in results if result["floor_us"] >= LARGE_US]
     rows = []
-    for family in cases.FAMILIES:
+    for family in dict.fromkeys([*cases.FAMILIES, *(result["family"] for result in large)]):
         members = [result for result in large if result["family"] == family]
         if members:
             rows.append(summary_row(f"{family} family", members))
-        for op in dict.fromkeys(result["case"]["op"] for result in members):
-            rows.append(summary_row(f"  {op}", [one for one in members if one["case"]["op"] == op]))
+        for op in dict.fromkeys(result["op"] for result in members):
+            rows.append(summary_row(f"  {op}", [one for one in members if one["op"] == op]))
     print_table(["large cases", "count", "share", "over CuPy", "over best peer", "worst"], rows)
     print("Shares and speed-ups are geometric means.")
 
     small = [result for result in results if result["floor_us"] < LARGE_US]
-    if small:
-        mean = geometric_mean(result["cupyops"]["us"] for result in small)
-        print(f"\nSmall cases: {mean:.1f} us a call")
-    if ratios := [speedup(result) for result in small if peer_times(result)]:
+    print_small("Small cases", [result for result in small if result["family"] != "reduce"])
+    print_small("Small reductions", [result for result in small if result["family"] == "reduce"])
+
+
+def print_small(label: str, results: Sequence[Result]) -> None:
+    if results:
+        mean = geometric_mean(result["cupyops"]["us"] for result in results)
+        print(f"\n{label}: {mean:.1f} us a call")
+    if ratios := [speedup(result) for result in results if peer_times(result)]:
         print(f"{geometric_mean(ratios):.2f}x the best peer of each, at worst {min(ratios):.2f}x")
+    if ratios := speedups_over_cupy(results):
+        print(f"{geometric_mean(ratios):.2f}x CuPy")
 
 
 def main() -> None:
@@ -105,7 +116,14 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("build/bench.json"))
     options = parser.parse_args()
 
-    chosen = cases.select(cases.load(options.file), options)
+    asked = cases.select(cases.load(options.file), options)
+    chosen = list(filter(cases.can_run, asked))
+    if skipped := [case.name for case in asked if case not in chosen]:
+        print(
+            f"Skipping what needs operators, or functions that cupyops lacks: {' '.join(skipped)}"
+        )
+    if not chosen:
+        raise SystemExit("No case is left.")
     precompile(chosen)
     rates, loaded = measure_rates(), load_peers(options.peer)
     results: list[Result] = []
@@ -117,7 +135,8 @@ def main() -> None:
     }
     print(run["machine"], f"copy {rates.copy / 1e6:.2f} TB/s, memset {rates.memset / 1e6:.2f} TB/s")
     for case in chosen:
-        result = {"case": case.source, "family": case.family, "floor_us": floor_us(case, rates)}
+        result = {"case": case.source, "op": case.op, "family": case.family}
+        result["floor_us"] = floor_us(case, rates)
         result |= {"cupyops": recording_failure(measure_cupyops, case, options.check), "peers": {}}
         for name, peer in loaded.items():
             if outcome := recording_failure(measure_peer, case, peer, options.check):

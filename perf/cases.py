@@ -3,7 +3,12 @@
 In JSON, `op` names a public function and `args` its keywords. `shape` and `dtype` describe a
 C-contiguous array that starts `offset` items into its allocation. The input is that array, sliced
 by `index` (the arguments of one `slice` an axis) and then transposed by `args.axes`. `operands`
-are further arrays, described in the same way and filled as their `kind` says.
+are further arrays, described in the same way and filled as their `kind` says. `nan` is the share
+of NaN in a reduction's input.
+
+An entry may instead have `code`: NumPy-style statements on its named `inputs` and the namespace
+`xp`. Its floats are normal with mean 0.5, or above zero if `positive`, with a share `nan` of NaN.
+Its integers lie in `[0, below)`.
 """
 
 import argparse
@@ -18,8 +23,15 @@ from typing import Any
 import ml_dtypes  # noqa: F401  Teaches NumPy the name "bfloat16".
 import numpy as np
 
-LISTED = (Path(__file__).with_name("cases.json"), Path(__file__).with_name("fused_cases.json"))
-FAMILIES = ("softmax", "copy", "one_hot", "fused")
+import cupyops
+from perf.reductions import REDUCTIONS, find
+from perf.snippets import Snippet
+
+LISTED = tuple(
+    Path(__file__).with_name(name)
+    for name in ("cases.json", "fused_cases.json", "numpy_cases.json")
+)
+FAMILIES = ("softmax", "copy", "one_hot", "fused", "reduce")
 SOFTMAXES = ("softmax", "log_softmax", "logsumexp")
 SHUFFLES = ("depth_to_space", "space_to_depth", "pixel_shuffle", "pixel_unshuffle", "reorder")
 COPIES = (*SHUFFLES, "strided_slice", "ascontiguousarray", "copyto")
@@ -37,6 +49,8 @@ class Operand:
     offset: int = 0
     index: tuple[slice, ...] = ()
     axes: tuple[int, ...] = ()
+    nan: float = 0.0
+    below: int = 200
 
     @classmethod
     def parse(cls, entry: dict[str, Any]) -> "Operand":
@@ -47,6 +61,8 @@ class Operand:
             entry.get("offset", 0),
             tuple(slice(*bounds) for bounds in entry.get("index", ())),
             tuple(entry.get("axes", ())),
+            float(entry.get("nan", cls.nan)),
+            entry.get("below", cls.below),
         )
 
     @property
@@ -90,6 +106,8 @@ class Case:
 
     @property
     def family(self) -> str:
+        if self.op in REDUCTIONS:
+            return "reduce"
         if self.op in COPIES:
             return "copy"
         if self.op in SOFTMAXES and not self.operands and set(self.options) == {"axis"}:
@@ -97,8 +115,23 @@ class Case:
         return "one_hot" if self.op == "one_hot" else "fused"
 
     @property
+    def snippet(self) -> Snippet | None:
+        """The case as code, if NumPy has its function."""
+        if self.family != "reduce":
+            return None
+        keywords = "".join(f", {name}={value!r}" for name, value in self.options.items())
+        return Snippet(f"xp.{self.op}(x{keywords})", ("x",))
+
+    @property
+    def gradient_dtype(self) -> np.dtype:
+        """Of cross_entropy. The gradient of a float16 mean would underflow without a scale."""
+        unscaled_mean = self.options["reduction"] == "mean" and "grad_scale" not in self.options
+        widened = unscaled_mean and self.input.dtype == "float16"
+        return np.dtype("float32") if widened else self.input.dtype
+
+    @property
     def reduced_axes(self) -> tuple[int, ...]:
-        axis, rank = self.options["axis"], len(self.shape)
+        axis, rank = self.options.get("axis"), len(self.shape)
         return np.lib.array_utils.normalize_axis_tuple(range(rank) if axis is None else axis, rank)
 
     @property
@@ -116,6 +149,43 @@ class Case:
         return tuple(map(slice, *(self.options[name] for name in ("begin", "end", "strides"))))
 
 
+class CodeCase(Case):
+    """A case written as code. Its first input is `input`, and the others are `operands`."""
+
+    def __init__(self, source: dict[str, Any]) -> None:
+        self.source, self.name = source, source["name"]
+        self.operands = {
+            name: Operand.parse(entry | {"kind": "positive" if entry.get("positive") else "values"})
+            for name, entry in source["inputs"].items()
+        }
+        self.input = self.operands.pop(self.snippet.inputs[0])
+        self.op = "+".join(self.snippet.functions)
+        self.options, self.destination = {}, None
+        self.shape = self.input.stand_in().shape
+
+    @property
+    def family(self) -> str:
+        """A small reduction belongs with the large ones, as other small cases do with theirs."""
+        small_reduction = self.source["family"] == "small" and self.op in REDUCTIONS
+        return "reduce" if small_reduction else self.source["family"]
+
+    @property
+    def snippet(self) -> Snippet:
+        return Snippet(self.source["code"], tuple(self.source["inputs"]))
+
+
+def parse(source: dict[str, Any]) -> Case:
+    return CodeCase(source) if "code" in source else Case(source)
+
+
+def can_run(case: Case) -> bool:
+    """Whether all of a case's work would be done by cupyops, and none by CuPy."""
+    if not isinstance(case, CodeCase):
+        return True
+    functions = [find(cupyops, name) for name in case.snippet.functions]
+    return bool(functions) and all(functions) and not case.snippet.has_operators
+
+
 def load(paths: Iterable[Path] = LISTED) -> list[Case]:
     """Read lists of cases, or the cases of an earlier benchmark's or sweep's report."""
     cases = []
@@ -123,14 +193,14 @@ def load(paths: Iterable[Path] = LISTED) -> list[Case]:
         content = json.loads(Path(path).read_text())
         if isinstance(content, dict):
             content = [result["case"] for result in content["results"]]
-        cases += map(Case, content)
+        cases += map(parse, content)
     return cases
 
 
 def add_filters(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--case", nargs="+", default=["*"], help="names, with wildcards")
     parser.add_argument("--op", nargs="+", help="only these ops")
-    parser.add_argument("--family", nargs="+", choices=FAMILIES, default=FAMILIES)
+    parser.add_argument("--family", nargs="+", help=f"such as {', '.join(FAMILIES)}")
 
 
 def select(cases: Iterable[Case], filters: argparse.Namespace) -> list[Case]:
@@ -139,7 +209,7 @@ def select(cases: Iterable[Case], filters: argparse.Namespace) -> list[Case]:
         for case in cases
         if any(fnmatch(case.name, pattern) for pattern in filters.case)
         and (filters.op is None or case.op in filters.op)
-        and case.family in filters.family
+        and (filters.family is None or case.family in filters.family)
     ]
     if not chosen:
         raise SystemExit("No case passes the filters.")

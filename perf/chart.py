@@ -21,7 +21,7 @@ PEERS = {
     "jax": ("jax.jit", "^", "#cc79a7"),
     "cudnn": ("cuDNN", "x", "#333333"),
 }
-PANELS = (("softmax", "fused"), ("copy", "one_hot"))
+PANELS = (("softmax", "fused"), ("copy", "one_hot"), ("reduce",))
 
 
 def draw_family(axes: Axes, family: str, results: list[Result]) -> None:
@@ -45,13 +45,13 @@ def draw_family(axes: Axes, family: str, results: list[Result]) -> None:
 def draw(run: dict) -> Figure:
     large = [result for result in timed(run["results"]) if result["floor_us"] >= LARGE_US]
     members = {name: [result for result in large if result["family"] == name] for name in FAMILIES}
-    figure = Figure(figsize=(10, 8), layout="constrained")
-    for column, families in zip(figure.add_gridspec(1, 2), PANELS, strict=True):
+    panels = [drawn for families in PANELS if (drawn := list(filter(members.get, families)))]
+    figure = Figure(figsize=(2 + 4 * len(panels), 8), layout="constrained")
+    for column, families in zip(figure.add_gridspec(1, len(panels)), panels, strict=True):
         heights = [len(members[family]) + 1 for family in families]
-        cells = column.subgridspec(2, 1, height_ratios=heights)
+        cells = column.subgridspec(len(families), 1, height_ratios=heights)
         for cell, family in zip(cells, families, strict=True):
-            if members[family]:
-                draw_family(figure.add_subplot(cell), family, members[family])
+            draw_family(figure.add_subplot(cell), family, members[family])
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
     figure.suptitle(f"Share of the memory limit on {run['machine']['device']} (higher is faster)")

@@ -5,23 +5,14 @@ Everything is first gathered into flat arrays or rows, so that CuPy compiles few
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import cupy
-import ml_dtypes
 import numpy as np
 
 from perf.arrays import Arrays, gather
 from perf.cases import SHUFFLES, Array, Case
 from perf.formulas import affine, gradient_scale, reduce_losses, shuffle_steps
-
-PEER_RELATIVE = 0.05
-PEER_ABSOLUTE = 0.01  # Of the largest magnitude: peers round 16-bit values between their passes.
-
-
-class Expected(NamedTuple):
-    values: Array
-    magnitude: Array | None  # What the tolerance is relative to. None asks for equality.
+from perf.tolerances import Expected, allowance, tolerance, unit
 
 
 def count_wrong(case: Case, arrays: Arrays, results: Sequence[Array], loose: bool = False) -> int:
@@ -34,12 +25,14 @@ def count_wrong(case: Case, arrays: Arrays, results: Sequence[Array], loose: boo
         return _wrong_one_hot(case, x, *results)
     if case.op == "convert":
         return _wrong_conversion(case, x, operands, *results, loose)
+    if case.options.get("return_grad") and results[1].dtype != case.gradient_dtype and not loose:
+        return x.size
     wrong = 0
     for result, (values, magnitude) in zip(results, _reduce(case, x, operands), strict=True):
         actual = _rows(case, result) if result.shape == case.shape else _wide(result)
         actual = actual.reshape(values.shape)
         if magnitude is not None:
-            relative = {2: _unit(result.dtype), 4: 2e-5, 8: 1e-12}[result.itemsize]
+            relative = tolerance(result.dtype)
             wrong += _outside(actual, values, _allowance(result.dtype, magnitude, relative, loose))
         elif not loose:  # A peer may break an arg-max's ties otherwise.
             wrong += _outside(actual, values, 0.0)
@@ -61,22 +54,13 @@ def _rows(case: Case, operand: Array) -> Array:
     return _wide(view).reshape(-1, case.length)
 
 
-def _unit(dtype: np.dtype) -> float:
-    return float(ml_dtypes.finfo(dtype).eps)
-
-
 def _allowance(dtype: np.dtype, magnitude: Array, relative: float, loose: bool) -> Array:
     # An infinite magnitude would excuse anything.
-    magnitude = cupy.where(cupy.isfinite(magnitude), magnitude, 0.0)
-    working = np.finfo("float64" if dtype == "float64" else "float32")
-    absolute = max(float(working.smallest_normal), float(ml_dtypes.finfo(dtype).smallest_subnormal))
-    if loose:
-        relative, absolute = PEER_RELATIVE, absolute + PEER_ABSOLUTE * float(magnitude.max())
-    return magnitude * relative + absolute
+    return allowance(dtype, cupy.where(cupy.isfinite(magnitude), magnitude, 0.0), relative, loose)
 
 
-def _outside(actual: Array, expected: Array, allowance: Array) -> int:
-    return actual.size - _count((actual == expected) | (abs(actual - expected) <= allowance))
+def _outside(actual: Array, expected: Array, allowed: Array) -> int:
+    return actual.size - _count((actual == expected) | (abs(actual - expected) <= allowed))
 
 
 def _wrong_copy(case: Case, x: Array, result: Array) -> int:
@@ -113,8 +97,8 @@ def _wrong_conversion(
         return _outside(_wide(result), expected, 1.0)
     # In float64, the check's own product is rounded as coarsely as the result.
     magnitude = abs(expected) + abs(product) if result.dtype == "float64" else abs(expected)
-    allowance = _allowance(result.dtype, magnitude, _unit(result.dtype), loose)
-    return _outside(_wide(result), expected, allowance)
+    allowed = _allowance(result.dtype, magnitude, unit(result.dtype), loose)
+    return _outside(_wide(result), expected, allowed)
 
 
 def _sum(rows: Array) -> Array:
@@ -159,7 +143,8 @@ def _reduce(case: Case, x: Array, operands: dict[str, Array]) -> Iterator[Expect
         case "log_softmax":
             yield Expected(logs, abs(logs))
         case "logsumexp":
-            yield Expected(total, cupy.maximum(abs(total), 1.0))
+            peak = cupy.minimum(abs(z.max(axis=1, keepdims=True)), 1.0)
+            yield Expected(total, cupy.maximum(abs(total), peak))
         case "softmax_argmax":
             yield Expected(z.argmax(axis=1).astype("float64"), None)
             confidence = cupy.exp(logs.max(axis=1, keepdims=True))
@@ -168,7 +153,7 @@ def _reduce(case: Case, x: Array, operands: dict[str, Array]) -> Iterator[Expect
             del z  # The largest cases take gigabytes an array.
             hot = _matches(case, operands["labels"])
             loss = abs(reduce_losses(case, _sum(logs * hot))).reshape(-1)
-            yield Expected(loss, cupy.maximum(loss, 1.0))
+            yield Expected(loss, loss)
             if case.options["return_grad"]:
                 weight, probabilities = gradient_scale(case) or 1.0, cupy.exp(logs)
                 yield Expected((probabilities - hot) * weight, (probabilities + hot) * weight)

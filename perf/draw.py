@@ -9,6 +9,7 @@ import numpy as np
 
 from perf.cases import Case, Operand
 from perf.floor import Rates, floor_us, needs_two_reads
+from perf.reductions import REDUCTIONS, Reduction
 
 # Sizes are drawn against an H100's rates, not measured ones, which would vary from run to run.
 NOMINAL_RATES = Rates(copy=3.01e6, memset=3.24e6)
@@ -19,6 +20,10 @@ FLOATS = ("float16", "float16", "bfloat16", "float32", "float32", "float32", "fl
 ITEMS = ("uint8", "uint8", "uint16", "float16", "bfloat16", "float32", "float32", "float64")
 INDICES = ("int8", "uint8", "int16", "uint16", "int32", "int32", "int64", "int64")
 HOT = ("bool", "int8", "uint8", "float16", "bfloat16", "int32", "float32", "float32", "int64")
+INEXACT = (*FLOATS, "complex64", "complex128")
+INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
+NUMBERS = (*INEXACT, "bool", *INTEGERS)
+RANKS = (1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5)
 FORMATS = ("bfyx", "bfyx", "bfyx", "byxf", "byxf", "byxf", "yxfb", "bfzyx", "bfx")
 CONVERSIONS = (
     ("uint8", "float16"),
@@ -100,14 +105,44 @@ def _destination(random: Random, shape: list[int], dtype: str) -> Entry:
     return {"kind": "destination", "dtype": dtype, **sliced}
 
 
-def _softmax(random: Random) -> Entry:
-    dtype, rank = random.choice(FLOATS), random.choice((1, 2, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4, 4, 5))
+def _lines(random: Random, dtype: str) -> tuple[list[int], Any]:
+    """A shape, and the axis or axes to reduce."""
+    rank = random.choice(RANKS)
     shape = _shape(random, _count(random, dtype), rank)
     axis: Any = random.choice((rank - 1, random.randrange(rank), random.randrange(rank)))
     if rank > 2 and random.random() < 0.15:
         axis = sorted(random.sample(range(rank), random.randint(2, rank - 1)))
+    return shape, axis
+
+
+def _softmax(random: Random) -> Entry:
+    dtype = random.choice(FLOATS)
+    shape, axis = _lines(random, dtype)
     op = random.choice(("softmax", "softmax", "log_softmax", "logsumexp"))
     return _case(op, _stored(random, shape, dtype, permuted=0.15, sliced=0.1), {"axis": axis})
+
+
+def _numpy_takes(op: str, shape: list[int], dtype: str, axis: Any) -> bool:
+    options = {"axis": tuple(axis) if isinstance(axis, list) else axis}
+    try:
+        Reduction(op, tuple(shape), np.dtype(dtype), options).result_dtype()
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _reduce(random: Random) -> Entry:
+    op = random.choice(REDUCTIONS)
+    skips_nan = op.startswith("nan")
+    for _ in range(100):
+        dtype = random.choice(INEXACT if skips_nan else NUMBERS)
+        shape, axis = _lines(random, dtype)
+        axis = None if random.random() < 0.08 else axis
+        if _numpy_takes(op, shape, dtype, axis):
+            stored = _stored(random, shape, dtype, permuted=0.15, sliced=0.1)
+            stored |= {"nan": random.choice((0.01, 0.05, 0.3))} if skips_nan else {}
+            return _case(op, stored, {"axis": axis})
+    raise ValueError(f"NumPy's {op} takes none of the drawn calls")
 
 
 def _shuffle(random: Random, op: str, dtype: str) -> Entry:
@@ -229,7 +264,15 @@ DRAWERS: dict[str, Callable[[Random], Entry]] = {
     "copy": _copy,
     "one_hot": _one_hot,
     "fused": _fused,
+    "reduce": _reduce,
 }
+
+
+def _nominal_floor_us(case: Case) -> float:
+    """A gradient counts in the logits' dtype, so that its widening changes no seed's cases."""
+    if case.op == "cross_entropy":
+        case = Case(case.source | {"args": case.source["args"] | {"grad_scale": 1.0}})
+    return floor_us(case, NOMINAL_RATES)
 
 
 def draw(family: str, seed: int, count: int = 100) -> list[Case]:
@@ -241,7 +284,7 @@ def draw(family: str, seed: int, count: int = 100) -> list[Case]:
         if math.prod(entry["shape"]) > 2**32:  # far out of range, and too large even to describe
             continue
         case = Case({"name": f"{family}_{len(cases)}"} | entry)
-        if FLOOR_RANGE_US[0] <= floor_us(case, NOMINAL_RATES) <= FLOOR_RANGE_US[1]:
+        if FLOOR_RANGE_US[0] <= _nominal_floor_us(case) <= FLOOR_RANGE_US[1]:
             cases.append(case)
             count -= not needs_two_reads(case)
     return cases

@@ -2,10 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+import cupyops
 from perf.cases import Case
+from perf.reductions import REDUCTIONS, Reduction, find
 
 SECTOR_BYTES = 32
 LARGE_US = 20
@@ -49,9 +53,21 @@ def read_bytes(case: Case) -> int:
     return sum(map(_stand_in_bytes, [case.input.stand_in()[case.slices], *views]))
 
 
+def _stand_in_result(name: str, *args: Any, **kwargs: Any) -> np.ndarray:
+    if name in REDUCTIONS:
+        reduction = Reduction.of(name, *args, **kwargs)
+        return np.empty(reduction.result_shape, reduction.result_dtype())
+    spec = cupyops.validate(find(cupyops, name), *args, **kwargs)
+    return np.empty(spec.shape, spec.dtype)
+
+
 def written_bytes(case: Case) -> int:
     if case.destination:
         return _stand_in_bytes(case.destination.stand_in())
+    if case.snippet:
+        function = case.snippet.bind(lambda name: partial(_stand_in_result, name))
+        results = function(*(one.stand_in() for one in (case.input, *case.operands.values())))
+        return sum(one.nbytes for one in (results if isinstance(results, tuple) else [results]))
     size = case.input.stand_in()[case.slices].size
     itemsize = np.dtype(case.options.get("dtype", case.input.dtype)).itemsize
     if case.op == "one_hot":
@@ -63,14 +79,15 @@ def written_bytes(case: Case) -> int:
         return size // case.length * (itemsize + index.itemsize)
     if case.op == "cross_entropy":
         losses = size // case.length if case.options["reduction"] == "none" else 1
-        return losses * max(itemsize, 4) + size * itemsize * case.options["return_grad"]
+        gradient = size * case.gradient_dtype.itemsize * case.options["return_grad"]
+        return losses * max(itemsize, 4) + gradient
     return size * itemsize
 
 
 def needs_two_reads(case: Case) -> bool:
     """Whether a reduction writes a full-size result and is too large to stay on chip."""
     full_size_result = case.op.endswith(("softmax", "backward")) or case.options.get("return_grad")
-    if not full_size_result:
+    if case.snippet or not full_size_result:
         return False
     view = case.input.stand_in()
     strides = [abs(stride) for stride in view.strides]

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from perf.cases import SHUFFLES, SOFTMAXES, Array, Case
+from perf.reductions import find
 
 Formula = Callable[..., Any]  # Takes the input's view, then the operands' in the case's order.
 
@@ -65,7 +67,9 @@ def affine(x: Array, scale: Any, shift: Array | None) -> Array:
     return scaled if shift is None else scaled + shift
 
 
-def formula(case: Case, library: Library) -> Formula:
+def formula(case: Case, library: Library) -> Formula | None:
+    if case.snippet:
+        return case.snippet.bind(partial(find, library.numpy))
     xp, special, dense = library.numpy, library.special, library.dense
     axis, slices = case.options.get("axis"), case.slices
     dtype = np.dtype(case.options.get("dtype", case.input.dtype))
@@ -106,7 +110,8 @@ def formula(case: Case, library: Library) -> Formula:
         loss = reduce_losses(case, -picked.squeeze(axis).astype(np.promote_types(dtype, "float32")))
         if not case.options["return_grad"]:
             return loss
-        return loss, affine(xp.exp(logs) - matches(labels), gradient_scale(case), None)
+        grad = (xp.exp(logs) - matches(labels)).astype(case.gradient_dtype, copy=False)
+        return loss, affine(grad, gradient_scale(case), None)
 
     def convert(x: Array, scale: Any = None, offset: Array = None) -> Array:
         y = affine(x.astype("float32"), scale, offset)
@@ -131,4 +136,7 @@ def reduce_losses(case: Case, losses: Array) -> Array:
 
 
 def gradient_scale(case: Case) -> float | None:
-    return case.length / math.prod(case.shape) if case.options["reduction"] == "mean" else None
+    scale = case.options.get("grad_scale")
+    if case.options["reduction"] != "mean":
+        return scale
+    return (1.0 if scale is None else scale) * case.length / math.prod(case.shape)

@@ -16,6 +16,7 @@ from perf.cases import Array, Case
 from perf.floor import floor_us, read_bytes, written_bytes
 from perf.formulas import Library, formula
 from perf.measure import Outcome, as_tuple, configure, precompile, public_call, recording_failure
+from perf.reductions import REDUCTIONS
 from perf.timing import Call, measure_rates, synchronize, time_us
 
 # Each job's first axis is a batch, which sets the bytes that it reads and writes.
@@ -23,9 +24,10 @@ LARGE_BYTES = 310 * 10**6  # a floor just over 100 us on an H100
 HOST_BYTES = 16 * 10**6
 CHUNK_BYTES = 256 * 10**6
 CHUNKS = 32
+SIZES = ("small", "large")
 # JAX takes some tenths of a millisecond to start a batch and to report its end.
 time_gpu_us = partial(time_us, batches=3, batch_seconds=0.04)
-NO_DASK = ("argmax", "backward", "cross_entropy", "ascontiguousarray", "copyto")
+NO_DASK = ("softmax_argmax", "backward", "cross_entropy", "ascontiguousarray", "copyto")
 
 ROWS, MAPS = [19, 1049], [12, 38, 46]
 SHUFFLE = {"block_size": 2, "format": "bfyx", "mode": "DCR"}
@@ -59,6 +61,7 @@ JOBS: list[tuple[str, list[int], str, dict[str, Any], dict[str, tuple]]] = [
     ("copyto", MAPS, "float32", {}, {"out": ("destination", MAPS, "float32")}),
     ("convert", MAPS, "float16", {"dtype": "uint8", "scale": 255.0}, {}),
     ("convert with an offset", MAPS, "uint8", {"dtype": "float16"}, PER_CHANNEL),
+    *((name, ROWS, "float32", {"axis": -1}, {}) for name in REDUCTIONS),
 ]
 
 
@@ -106,7 +109,9 @@ def through_plan(case: Case, call: Call) -> Outcome:
     return {"wrong": _differing_bytes(case, run()), "us": time_gpu_us([run])}
 
 
-def through_graph(case: Case, call: Call) -> Outcome:
+def through_graph(case: Case, call: Call) -> Outcome | None:
+    if case.op.startswith("nanarg"):  # These wait, to raise on an all-NaN line.
+        return None
     configure(call)
     synchronize()
     with cupy.cuda.Stream(non_blocking=True) as stream:
@@ -170,7 +175,7 @@ def _dask_library() -> Library:
         return cast.map_blocks(cupy.ascontiguousarray, meta=cast._meta)
 
     return Library(
-        SimpleNamespace(arange=cupy.arange, expand_dims=da.expand_dims, clip=da.clip, rint=da.rint),
+        SimpleNamespace(**vars(da) | {"arange": cupy.arange}),
         SimpleNamespace(softmax=softmax, log_softmax=log_softmax, logsumexp=logsumexp),
         dense,
     )
@@ -233,11 +238,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     cases.add_filters(parser)
     parser.add_argument("--way", nargs="+", choices=WAYS, default=list(WAYS))
+    parser.add_argument("--size", nargs="+", choices=SIZES, default=SIZES)
     parser.add_argument("--output", type=Path, default=Path("build/interfaces.json"))
     options = parser.parse_args()
 
     names = {case.name for case in cases.select((batched(job, 1) for job in JOBS), options)}
-    jobs, sizes = [job for job in JOBS if job[0] in names], ("small", "large")
+    jobs, sizes = [job for job in JOBS if job[0] in names], options.size
     precompile([case_for(job, size, "cupy") for job in jobs for size in sizes])
     results: list[dict[str, Any]] = []
     run, faults = {"machine": report.describe_machine(), "results": results}, []

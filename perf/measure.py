@@ -10,16 +10,19 @@ For an experiment:
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import cupy
 
 import cupyops
+from perf import check_reductions
 from perf.arrays import Arrays, make
-from perf.cases import Array, Case
+from perf.cases import Array, Case, CodeCase
 from perf.check import count_wrong
 from perf.floor import floor_us, read_bytes
 from perf.peers import Peer
+from perf.reductions import REDUCTIONS, Reduction, dotted_name, find
 from perf.timing import Call, measure_rates, synchronize, time_us, wait_until_quiet
 
 L2_MULTIPLE = 3
@@ -33,11 +36,27 @@ Outcome = dict[str, Any]
 def public_call(case: Case, arrays: Arrays) -> Call:
     x = case.input.view(arrays.input)
     kwargs = {name: case.operands[name].view(array) for name, array in arrays.operands.items()}
+    if isinstance(case, CodeCase):
+        return Call(case.snippet.bind(partial(find, cupyops)), (x, *kwargs.values()), {})
     if case.op == "copyto":
         return Call(cupyops.copyto, (case.destination.view(arrays.destination), x), {})
     if case.destination:
         kwargs["out"] = case.destination.view(arrays.destination)
-    return Call(getattr(cupyops, case.op), (x,), kwargs | case.options)
+    return Call(find(cupyops, case.op), (x,), kwargs | case.options)
+
+
+def library_calls(case: Case, arrays: Arrays) -> list[Call]:
+    """The calls of cupyops that a case makes. Code is run to find them."""
+    whole, calls = public_call(case, arrays), []
+    if not isinstance(case, CodeCase):
+        return [whole]
+
+    def record(name: str, *args: Any, **kwargs: Any) -> Any:
+        calls.append(Call(find(cupyops, name), args, kwargs))
+        return calls[-1]()
+
+    case.snippet.bind(lambda name: partial(record, name))(*whole.args)
+    return calls
 
 
 def build(case: Case) -> tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any], float]:
@@ -62,11 +81,16 @@ def configure(call: Call) -> "cupyops.Plan":
     return cupyops.configure(call.function, *call.args, **call.kwargs)
 
 
+def kernel_names(case: Case, arrays: Arrays) -> str:
+    """Compiles them too."""
+    return "+".join(configure(call).kernel for call in library_calls(case, arrays))
+
+
 def precompile(cases: Sequence[Case]) -> None:
     """Compile on many cores. A case that fails here fails again, on record, when it is measured."""
     with ThreadPoolExecutor(COMPILE_THREADS) as pool:
         for case in cases:
-            pool.submit(lambda case: configure(public_call(case, make(case))).kernel, case)
+            pool.submit(lambda case: kernel_names(case, make(case)), case)
     cupy.get_default_memory_pool().free_all_blocks()
 
 
@@ -82,8 +106,22 @@ def as_tuple(result: Any) -> tuple[Array, ...]:
     return result if isinstance(result, tuple) else (result,)
 
 
+def _wrong_lines(call: Call, result: Array, loose: bool) -> int:
+    name = dotted_name(call.function)
+    if name not in REDUCTIONS:
+        raise NotImplementedError(f"perf has no check for {name} in code")
+    options = {key: value for key, value in call.kwargs.items() if key != "out"}
+    reduction = Reduction.of(name, *call.args, **options)
+    return check_reductions.count_wrong(reduction, call.args[0], result, loose)
+
+
 def _wrong(case: Case, arrays: Arrays, results: Sequence[Array], loose: bool) -> int:
-    wrong = count_wrong(case, arrays, results, loose)
+    if case.snippet:
+        *earlier, last = library_calls(case, arrays)
+        wrong = _wrong_lines(last, results[-1], loose)
+        wrong += sum(_wrong_lines(call, call(), loose) for call in earlier)
+    else:
+        wrong = count_wrong(case, arrays, results, loose)
     pool = cupy.get_default_memory_pool()
     if pool.total_bytes() > MOST_POOLED_BYTES:  # Peers cannot take memory back from this pool.
         pool.free_all_blocks()
@@ -93,7 +131,7 @@ def _wrong(case: Case, arrays: Arrays, results: Sequence[Array], loose: bool) ->
 def measure_cupyops(case: Case, check: bool = True) -> Outcome:
     sets = array_sets(case)
     calls = [public_call(case, arrays) for arrays in sets]
-    kernel = configure(calls[0]).kernel
+    kernel = kernel_names(case, sets[0])
     counter = _AllocationCounter()
     with counter:
         results = as_tuple(calls[0]())

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-Result = dict[str, Any]  # "case", "family", "floor_us", "cupyops", and in a benchmark "peers".
+# Holds "case", "family", "floor_us" and "cupyops", and in a benchmark "op" and "peers".
+Result = dict[str, Any]
 
 
 def describe_machine() -> dict[str, Any]:

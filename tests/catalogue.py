@@ -1,4 +1,4 @@
-"""One modest, ragged call for each op, and for each kernel, policy, phase and cluster path.
+"""One modest, ragged call for each op, and for each kernel, reducer, phase and cluster path.
 
 The compile, sanitizer, stream and graph tests all go through it; test_dispatch.py checks that it
 leaves nothing out.
@@ -11,9 +11,10 @@ import ml_dtypes
 import numpy as np
 
 import cupyops as ops
-from cupyops.limits import OLDEST
+from cupyops.__main__ import checks
+from cupyops.core.limits import OLDEST
 from cupyops.testing import assert_parity, upload
-from tests import planning
+from tests import planning, support
 
 BFLOAT16 = ml_dtypes.bfloat16
 _random = np.random.default_rng(0)
@@ -40,24 +41,27 @@ class Case(NamedTuple):
             self.op, *specs.args, limits=limits, kernel=self.kernel, **specs.kwargs
         )
 
-    def assert_parity(self):
-        assert_parity(self.op, *self.args, kernel=self.kernel, **self.kwargs)
+    def assert_parity(self, limits=None):
+        with support.planning_for(limits):
+            assert_parity(self.op, *self.args, kernel=self.kernel, **self.kwargs)
 
 
 class Uploaded:
     """A case whose arrays are on the GPU and whose kernels are compiled."""
 
     def __init__(self, case):
+        from cupyops.runtime import compiling
+
+        kernel = case.kernel or case.program(compiling.limits(0)).main.kernel
         self.case = case = case.with_arrays(upload)
         self.arrays = [a for a in (*case.args, *case.kwargs.values()) if hasattr(a, "device")]
-        self.plan = ops.configure(case.op, *case.args, kernel=case.kernel, **case.kwargs)
+        self.plan = ops.configure(case.op, *case.args, kernel=kernel, **case.kwargs)
 
     def run(self):
         """Return the arrays that the call wrote."""
-        op, args, kwargs, kernel = self.case
-        result = self.plan.run(*self.arrays) if kernel else op(*args, **kwargs)
+        result = self.plan.run(*self.arrays)
         if result is None:
-            return args[:1]
+            return self.case.args[:1]
         return result if isinstance(result, tuple) else (result,)
 
 
@@ -87,7 +91,7 @@ def _backward(op, forward, shape, axis, dtype="float32", **kwargs):
     return _case(op, _scores(*shape, dtype=dtype), y, axis, **kwargs)
 
 
-_SPLIT = "softmax_split"
+_SPLIT = "reduce_split"
 
 REDUCTIONS = {
     "rows of 3": _case(ops.softmax, _scores(1001, 3), -1),
@@ -150,6 +154,21 @@ REDUCTIONS = {
         _whole(270001, 2, below=2, dtype="int64").T,
         axis=2,
     ),
+    "small softmax": _case(ops.softmax, _scores(37, 301), 1, kernel="reduce_small"),
+    "small loss": _loss((2, 21, 43), 1, return_grad=True, kernel="reduce_small"),
+    "transposed result": _case(ops.softmax, _scores(37, 301), 1, out=_scores(301, 37).T),
+    "transposed over a cluster": _case(ops.softmax, _scores(19, 3001), 1, out=_scores(3001, 19).T),
+    "transposed bias": _case(ops.log_softmax, _scores(21, 403), 0, bias=_scores(403, 21).T),
+    "sum of bytes": _case(ops.sum, _whole(7, 30011), 1),
+    "mean of pixels": _case(ops.mean, _whole(20011, 3), 0),
+    "masked sum in parts": _case(
+        ops.sum, _scores(3001, 37), 0, where=_whole(37, below=2, dtype=bool), kernel=_SPLIT
+    ),
+    "variance over a cluster": _case(ops.var, _scores(2, 33001), 1),
+    "variance of segments": _case(ops.std, _scores(7, 3, 1301), (0, 2), kernel=_SPLIT),
+    "complex variance": _case(ops.nanvar, _scores(37, 602).view("complex64"), 1),
+    "argmin of columns": _case(ops.argmin, _scores(2, 21, 1003, dtype="float16"), 1),
+    "norm of doubles": _case(ops.linalg.norm, _scores(37, 301, dtype="float64"), axis=1),
     "loss in parts": _loss((2, 20011), 1, reduction="sum", return_grad=True, kernel=_SPLIT),
 }
 
@@ -158,7 +177,10 @@ _SCALE = [[[0.5]], [[0.25]], [[2.0]]]
 
 COPIES = {
     "vectors": _case(ops.strided_slice, _scores(37, 400), [1, 4], [36, 396]),
-    "elements": _case(ops.strided_slice, _whole(37, 401), [-1, 3], [0, 400], [-2, 41]),
+    "elements": _case(
+        ops.strided_slice, _whole(37, 401), [-1, 3], [0, 400], [-2, 41], kernel="copy_elements"
+    ),
+    "exact integers": _case(ops.convert, _whole(67, 101, dtype="int64").T, "int64", scale=2**60),
     "crop": _case(ops.strided_slice, _whole(67, 1003), [1, 5], [66, 1002]),
     "transpose": _case(ops.ascontiguousarray, _scores(301, 403, dtype="float16").T),
     "cast": _case(ops.ascontiguousarray, _scores(67, 101, dtype="float64").T, "complex64"),
@@ -198,6 +220,16 @@ ONE_HOTS = {
 # only for inputs of 200 MB.
 TINY_GPU = OLDEST._replace(multiprocessors=1)
 
-# None of these waits for the GPU.
-ASYNCHRONOUS = REDUCTIONS | COPIES | ONE_HOTS
-CASES = ASYNCHRONOUS | {"one_hot checked": _case(ops.one_hot, _LABELS, 23, invalid="raise")}
+CASES = REDUCTIONS | COPIES | ONE_HOTS
+CASES["one_hot checked"] = _case(ops.one_hot, _LABELS, 23, invalid="raise")
+# The other ops come with their declarations' examples.
+_covered = {case.op for case in CASES.values()}
+CASES |= {op.__name__: Case(op, *call, None) for op, *call in checks() if op not in _covered}
+
+
+def _waits(case):
+    planned = case.program()
+    return planned.guard or planned.job.judge
+
+
+ASYNCHRONOUS = {name: case for name, case in CASES.items() if not _waits(case)}

@@ -71,3 +71,15 @@ def pytest_terminal_summary(terminalreporter):
 def old_gpu():
     with support.old_gpu():
         yield
+
+
+@pytest.fixture
+def large_kernels():
+    with support.planning_for():
+        yield
+
+
+@pytest.fixture(params=["small kernels", "large kernels"])
+def either_kernels(request):
+    if request.param == "large kernels":
+        request.getfixturevalue("large_kernels")

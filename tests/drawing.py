@@ -1,14 +1,16 @@
 """What the property tests share: dtypes, axes, operands, out= and the choice of kernel."""
 
 import contextlib
+import inspect
 
 import ml_dtypes
 import numpy as np
 from hypothesis import reject
 from hypothesis import strategies as st
 
-import cupyops
+from cupyops.core.operation import operation_of
 from cupyops.testing import assert_parity, generators, logits, outputs, views
+from cupyops.testing.accuracy import bind
 from tests import support
 
 FLOATS = [np.dtype(each) for each in ("float32", "float16", "float64", ml_dtypes.bfloat16)]
@@ -37,8 +39,8 @@ def axes(draw, rank):
 
 
 def suited(kernel, shape, axis):
-    """`shape`, but with few lines for softmax_split, whose block per line is slow to emulate."""
-    if kernel != "softmax_split":
+    """`shape`, but with few lines for reduce_split, whose block per line is slow to emulate."""
+    if kernel != "reduce_split":
         return shape
     shorter = [min(extent, 17) for extent in sorted(shape)[:-1]]
     shorter.insert(axis % len(shape), max(shape))
@@ -71,15 +73,16 @@ def on_either_side(draw, operand):
 
 
 def check(data, op, *args, kernel=None, **kwargs):
-    """Parity, sometimes into an awkward `out` and sometimes with an old GPU's plans."""
-    takes_out = op not in (cupyops.cross_entropy, cupyops.copyto, cupyops.ascontiguousarray)
+    """Parity, sometimes into an awkward `out`, mostly on the kernels that large calls get."""
+    takes_out = "out" in inspect.signature(op).parameters
     if takes_out and "out" not in kwargs and data.draw(st.integers(0, 2), label="out") == 2:
-        result = getattr(cupyops.reference, op.__name__)(*args, **kwargs)
+        result = operation_of(op).reference(**bind(op, args, kwargs))
         if isinstance(result, tuple):
             kwargs["out"] = tuple(data.draw(outputs(each.shape, each.dtype)) for each in result)
         else:
             kwargs["out"] = data.draw(outputs(result.shape, result.dtype))
-    with support.old_gpu() if rarely(data.draw) else contextlib.nullcontext():
+    ways = [support.planning_for] * 3 + [support.old_gpu, contextlib.nullcontext]
+    with data.draw(st.sampled_from(ways), label="plans")():
         try:
             return assert_parity(op, *args, kernel=kernel, **kwargs)
         except ValueError as error:

@@ -1,21 +1,19 @@
 """Plans a call for any GPU, without compiling it or touching memory."""
 
-import dataclasses
+from cupyops.calls import plan
+from cupyops.core.limits import H100, OLDEST, Limits
+from cupyops.engines.tuning import tuning_for
+from tests import support
 
-from cupyops import plan
-from cupyops.limits import OLDEST, Limits
-from cupyops.program import Program
-
-H100 = Limits(90, 132, 227 * 1024, 228 * 1024)
-GPUS = {75: OLDEST, 80: Limits(80, 108, 163 * 1024, 164 * 1024), 90: H100}
-GPUS[120] = Limits(120, 170, 99 * 1024, 100 * 1024)
+GPUS = {75: OLDEST, 80: Limits(80, 108, 163 * 1024, 164 * 1024, 2048, 1), 90: H100}
+GPUS[120] = Limits(120, 170, 99 * 1024, 100 * 1024, 1536, 8)
 
 
-def program(op, /, *args, limits=H100, kernel=None, **kwargs):
-    """What `configure` would plan on a GPU with these limits."""
+def program(op, /, *args, limits=H100, kernel=None, small=False, **kwargs):
+    """What `configure` would plan on such a GPU, as if large unless it may be `small`."""
     request, _ = plan._check(*plan._bind(op, args, kwargs))
-    forced = dataclasses.replace(request.operation, kernel=kernel)
-    return Program(request._replace(operation=forced), limits, 0)
+    tuning = tuning_for(limits) if small else support.as_if_large(limits)
+    return plan.plan_program(request, tuning, 0, kernel)
 
 
 def launches(planned):
@@ -28,7 +26,7 @@ def setting(launch, name, default=None):
 
 
 def assert_launchable(planned):
-    limits = planned.limits
+    limits = planned.tuning.limits
     for launch in launches(planned):
         cluster = setting(launch, "CLUSTER", 1)
         bound = setting(launch, "MAX_THREADS") or setting(launch, "THREADS")

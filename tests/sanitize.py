@@ -8,7 +8,6 @@ import sys
 import time
 from pathlib import Path
 
-from tests import support
 from tests.catalogue import CASES, TINY_GPU
 
 TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")
@@ -23,8 +22,7 @@ def run_cases(names):
         try:
             CASES[name].assert_parity()
             if CASES[name].kernel:
-                with support.planning_for(TINY_GPU):
-                    CASES[name].assert_parity()
+                CASES[name].assert_parity(TINY_GPU)
         except Exception:
             print(f"in the case {name!r}:", file=sys.stderr)
             raise

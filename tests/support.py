@@ -1,10 +1,13 @@
 """What several test files need: the choice of back end, and the plans of an older GPU."""
 
 import contextlib
+import dataclasses
+import functools
 from unittest import mock
 
-from cupyops.call import program_for
-from cupyops.limits import OLDEST
+from cupyops.calls import call
+from cupyops.core.limits import OLDEST
+from cupyops.engines.tuning import tuning_for
 from tests import emulator
 
 
@@ -21,21 +24,26 @@ def choose_back_end():
     return "CPU emulator (no GPU)"
 
 
+@functools.cache
+def as_if_large(limits):
+    """The tuning by which modest arrays get the kernels of large ones."""
+    return dataclasses.replace(tuning_for(limits), small_items=-1)
+
+
 @contextlib.contextmanager
-def planning_for(limits):
-    """Plan for a lesser GPU than the one that runs the kernels."""
-    from cupyops import runtime, shortcut
+def planning_for(limits=None):
+    """Plan as if every call were large, and perhaps for a lesser GPU than the one that runs it."""
+    from cupyops.runtime import compiling
 
-    def forget_plans():
-        program_for.cache_clear()
-        shortcut.launch_for.cache_clear()
+    def tuning_of(device):
+        return as_if_large(limits or compiling.limits(device))
 
-    with mock.patch.object(runtime, "limits", lambda _: limits):
-        forget_plans()
+    with mock.patch.object(call, "tuning_of", tuning_of):
+        call.forget_plans()
         try:
             yield
         finally:
-            forget_plans()
+            call.forget_plans()
 
 
 def old_gpu():

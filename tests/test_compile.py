@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops import Spec, source
+from cupyops import Spec
+from cupyops.runtime import source
 from tests import planning
 from tests.catalogue import CASES
 
@@ -19,7 +20,7 @@ PORTABILITY_CASES = (
     *("vectors", "cast", "frame to floats", "one_hot columns", "one_hot strided"),
 )
 WIDE_CALLS = {
-    "softmax_split": (cupyops.softmax_argmax, Spec(2**32 + 1, "float16"), 0),
+    "reduce_split": (cupyops.softmax_argmax, Spec(2**32 + 1, "float16"), 0),
     "copy_tiled": (cupyops.ascontiguousarray, Spec(2**32 + 1, "uint8", [-1])),
     "copy_elements": (cupyops.convert, Spec(2**32 + 1, "float64"), "float16"),
     "one_hot_tiled": (cupyops.one_hot, Spec(2**32 + 1, "uint8"), 2),

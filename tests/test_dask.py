@@ -1,6 +1,9 @@
 """Dask arrays stay lazy, and equal the single-array result for any chunking."""
 
 import itertools
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cupyops
+from cupyops.ops.reducing import REDUCTIONS
 from cupyops.testing import assert_matches, strategies
 
 dask = pytest.importorskip("dask")
@@ -56,7 +60,7 @@ def check(data, kind, op, x, *args, **kwargs):
     results = []
     for part in lazy if isinstance(lazy, tuple) else [lazy]:
         part = part.persist(scheduler="synchronous")
-        for index in np.ndindex(part.numblocks):
+        for index in np.ndindex(part.numblocks) if hasattr(part, "blocks") else ():
             block = part.blocks[index] if index else part
             chunk = block.compute(scheduler="synchronous")
             assert (chunk.shape, chunk.dtype) == (block.shape, block.dtype)
@@ -141,7 +145,7 @@ def test_a_split_axis_is_never_gathered(op, chunks):
 @pytest.mark.parametrize("op", [cupyops.softmax, cupyops.log_softmax, cupyops.logsumexp])
 @pytest.mark.parametrize("axis", [0, 1, (0, 2)])
 def test_statistics_too_large_for_one_chunk_are_merged_in_pieces(op, axis, monkeypatch):
-    monkeypatch.setattr("cupyops.dask_ops._STATISTICS_CHUNK_BYTES", 256)
+    monkeypatch.setattr("cupyops.arrays.dask_arrays._STATISTICS_CHUNK_BYTES", 256)
     x = np.random.default_rng(0).standard_normal((7, 23, 19))
     assert_matches(op, op(da.from_array(x, chunks=(2, 12, 10)), axis).compute(), x, axis)
 
@@ -213,6 +217,26 @@ def test_convert(kind, data, shape, dtype):
     check(data, kind, cupyops.convert, draw_values(data, shape), dtype, scale=scale, offset=offset)
 
 
+@on_each_chunk_kind
+@pytest.mark.parametrize("op", REDUCTIONS, ids=lambda op: op.__name__)
+@pytest.mark.parametrize("dtype", ["float16", "float32", "int16"])
+def test_reductions(kind, op, dtype):
+    x = np.random.default_rng(0).uniform(1, 3, (6, 7)).astype(dtype)
+    lazy = da.from_array(pytest.importorskip(kind).asarray(x), (4, 3), asarray=False)
+    for options in {"axis": 0}, {"axis": 1, "keepdims": True}:
+        result = op(lazy, **options).compute(scheduler="sync")
+        assert_matches(op, result.get() if kind == "cupy" else result, x, **options)
+
+
+def test_with_query_planning():
+    """Dask reads the setting once, so the other tests run again in a process of their own."""
+    chosen = "numpy and not cluster and (softmax or logsumexp or one_hot or shuffles or slice or reorder or convert)"
+    command = [sys.executable, "-m", "pytest", "-xq", __file__, "-k", chosen]
+    settings = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
+    process = subprocess.run(command, env=settings, capture_output=True, text=True)
+    assert process.returncode == 0, process.stdout[-3000:]
+
+
 def test_plain_operands_and_letters_mix_with_lazy_ones():
     x = np.random.default_rng(0).standard_normal((6, 5, 40))
     options = {"axis": "CW", "format": "CHW", "bias": x[0, 0], "where": [[True]] * 4 + [[False]]}
@@ -232,6 +256,7 @@ def test_plain_operands_and_letters_mix_with_lazy_ones():
         (lambda x: cupyops.ascontiguousarray(x), TypeError, "not supported"),
         (lambda x: cupyops.copyto(np.ones((4, 6)), x), TypeError, "not supported"),
         (lambda x: cupyops.softmax(x, out=np.ones((4, 6))), TypeError, "out="),
+        (lambda x: cupyops.sum(x, where=x > 0), TypeError, "sum: Dask's function takes no where"),
         (lambda x: cupyops.softmax(x, 2), np.exceptions.AxisError, "softmax"),
         (lambda x: cupyops.softmax(x, bias=x[:3]), ValueError, "bias"),
         (lambda x: cupyops.softmax(x[x > 0]), ValueError, "compute_chunk_sizes"),

@@ -1,12 +1,15 @@
 """A call runs on its arrays' device. The emulator has two, and refuses to mix them."""
 
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import cupy
 import numpy as np
 import pytest
 
 import cupyops as ops
+from cupyops.runtime import compiling, devices, driver
+from tests import planning
 from tests.catalogue import CASES, Uploaded, bits
 
 needs_two = pytest.mark.skipif(cupy.cuda.runtime.getDeviceCount() < 2, reason="needs two GPUs")
@@ -53,3 +56,25 @@ def test_a_thread_that_has_never_used_cuda():
     with ThreadPoolExecutor(1) as pool:
         pool.submit(ops.softmax, x, out=out).result()
     assert out.tolist() == [0.5, 0.5]
+
+
+def test_the_attributes_have_the_drivers_numbers():
+    known = pytest.importorskip("cuda.bindings.driver").CUdevice_attribute
+    for attribute in devices.Attribute:
+        assert getattr(known, f"CU_DEVICE_ATTRIBUTE_{attribute.name}") == attribute
+
+
+@pytest.mark.skipif(devices.compute_capability(0) < 90, reason="needs clusters")
+@pytest.mark.parametrize(("allowed", "cluster"), [(16, 16), (14, 8), (4, 4), (1, 1)])
+def test_the_driver_says_how_large_a_cluster_is_and_how_many_threads_fit(allowed, cluster):
+    def attribute(name, device):
+        fewer = name is devices.Attribute.MAX_THREADS_PER_MULTIPROCESSOR
+        return 1024 if fewer else devices.attribute(name, device)
+
+    with (
+        mock.patch.object(driver, "largest_cluster", return_value=allowed),
+        mock.patch.object(compiling, "attribute", attribute),
+    ):
+        limits = compiling.limits.__wrapped__(0)
+    assert (limits.largest_cluster, limits.threads_per_multiprocessor) == (cluster, 1024)
+    planning.assert_launchable(CASES["a large cluster"].program(limits))

@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 import cupyops as ops
-from cupyops import Spec, dispatch
-from cupyops.layout import dense_strides
-from cupyops.planners import softmax_launch
-from cupyops.problems import MemoryFormat
+from cupyops import Spec
+from cupyops.core.layout import dense_strides
+from cupyops.core.operation import OPERATIONS
+from cupyops.engines import table
+from cupyops.runtime import source
 from cupyops.testing import assert_parity
-from tests import planning, support
+from tests import planning
 from tests.catalogue import CASES, TINY_GPU
 from tests.huge_cases import BATCHED, THRESHOLDS
 from tests.planning import assert_launchable, program, setting
@@ -21,7 +22,7 @@ from tests.planning import assert_launchable, program, setting
 FLOATS = ["float16", ml_dtypes.bfloat16, "float32", "float64"]
 INTEGERS = [f"{sign}int{size}" for sign in ("", "u") for size in (8, 16, 32, 64)]
 FORMATS = ["bfyx", "byxf", "yxfb"]
-ROWS, COLUMNS, SPLIT = "softmax_rows", "softmax_columns", "softmax_split"
+ROWS, COLUMNS, SPLIT = "reduce_rows", "reduce_columns", "reduce_split"
 on_each_gpu = pytest.mark.parametrize("limits", planning.GPUS.values(), ids=map(str, planning.GPUS))
 
 
@@ -34,47 +35,20 @@ def picked(op, *args, **kwargs):
     return program(op, *args, **kwargs).main.kernel
 
 
-def call_for(row, dtype):
-    """A call whose key is this row's."""
-    values = np.random.default_rng(0).integers(7, size=(37, 82))
-    kind = row.memory_format
-    if row.family == "softmax":
-        x = values.astype(dtype)[:, :: 4 if kind == MemoryFormat.STRIDED else 1]
-        return ops.softmax, (x, 0 if kind == MemoryFormat.COLUMNS else 1), {}
-    if row.family == "one_hot":
-        options = {"dtype": dtype, "axis": 1 if kind == MemoryFormat.COLUMNS else 2}
-        if kind == MemoryFormat.STRIDED:
-            options["out"] = np.zeros((37, 82, 10), dtype)[..., ::2]
-        return ops.one_hot, (values, 5), options
-    x = values.astype("complex128" if dtype == "void128" else dtype)
-    x = {MemoryFormat.CONTIGUOUS: x, MemoryFormat.PERMUTED: x.T}.get(kind, x[::2, 1:])
-    # Only a cast keeps its dtype as the key; a plain copy of 16-byte items has void128.
-    target = "complex64" if dtype == "complex128" else "complex128"
-    return ops.copyto, (np.zeros(x.shape, target), x, "unsafe"), {}
-
-
-def row_name(row):
-    return f"{row.family}-{row.dtypes[-1]}-{row.memory_format.value}"
-
-
-@pytest.mark.parametrize("row", dispatch.TABLE, ids=row_name)
-def test_each_key_of_the_table_is_reached(row):
-    for dtype in row.dtypes:
-        op, args, kwargs = call_for(row, dtype)
-        family, found, memory_format = program(op, *args, **kwargs).main.problem.key
-        assert (family, found.name, memory_format) == (row.family, dtype, row.memory_format)
-        assert dispatch.row_for(family, found, memory_format) is row
-
-
-@pytest.mark.parametrize("row", dispatch.TABLE, ids=row_name)
-def test_each_row_runs_and_ends_in_a_kernel_that_accepts(row):
-    op, args, kwargs = call_for(row, row.dtypes[-1])
-    assert_parity(op, *args, **kwargs)
-    assert_parity(op, *args, kernel=row.kernels[-1], **kwargs)
+@pytest.mark.parametrize("kernel", table.PLANNERS)
+def test_a_kernel_can_be_forced_where_the_table_would_not_pick_it(kernel):
+    x = np.random.default_rng(0).integers(7, size=(37, 24)).astype("int32")
+    op, *args = {
+        "reduce": (ops.softmax, x, int(kernel != COLUMNS)),
+        "copy": (ops.reorder, x, "HW", "WH"),
+        "one": (ops.one_hot, x, 7),
+    }[kernel.partition("_")[0]]
+    assert ops.configure(op, *args, kernel=kernel).kernel == kernel
+    assert_parity(op, *args, kernel=kernel)
 
 
 def test_the_table_names_every_planner():
-    assert {kernel for row in ops.kernels() for kernel in row.kernels} == set(dispatch.PLANNERS)
+    assert {row.kernel for row in ops.kernels()} == set(table.PLANNERS)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -100,7 +74,7 @@ def test_a_long_line_goes_to_a_cluster_and_else_is_split():
 
 def test_short_rows_of_whole_sectors_that_are_only_read_are_not_staged():
     x = Spec((100_000, 24), "float32")
-    assert picked(ops.logsumexp, x, -1) == "softmax_strided"
+    assert picked(ops.logsumexp, x, -1) == "reduce_strided"
     assert picked(ops.softmax, x, -1) == ROWS
 
 
@@ -110,7 +84,7 @@ def test_the_strides_pick_the_kernel_and_not_the_axis_number():
     )
     assert picked(ops.softmax, channels_last, "f", format="bfyx") == ROWS
     assert picked(ops.softmax, Spec((50, 60), "float32", (480, 8)), 1) == ROWS
-    assert picked(ops.softmax, Spec((50, 60), "float32", (960, 16)), 1) == "softmax_strided"
+    assert picked(ops.softmax, Spec((50, 60), "float32", (960, 16)), 1) == "reduce_strided"
 
 
 @pytest.mark.parametrize("dtype", [bool, *INTEGERS, *FLOATS, "complex64", "complex128"])
@@ -151,7 +125,7 @@ def test_kernel_for_shuffles(op, mode, format, dtype):
         ("float16", [0, -1], [100, None], [1, -1], "copy_tiled"),
         ("float16", [0, 0], [100, 1024], [1, 2], "copy_tiled"),
         ("float32", [1, 1], [99, 1000], [1, 1], "copy_vectors"),
-        ("float32", [0, 0], [100, 1024], [1, 100], "copy_elements"),
+        ("float32", [0, 0], [100, 1024], [1, 100], "copy_vectors"),
     ],
 )
 def test_kernel_for_strided_slice(dtype, begin, end, strides, expected):
@@ -165,14 +139,16 @@ def test_the_catalogue_leaves_nothing_out():
     def seen(*names):
         return {tuple(setting(launch, name) for name in names) for launch in launches}
 
-    functions = {getattr(ops, name) for name in ops.reference.__all__}
-    assert {case.op for case in CASES.values()} == functions
-    assert {planned.main.kernel for planned in programs} == set(dispatch.PLANNERS)
-    assert seen("POLICY") >= {(policy,) for policy in softmax_launch.STATE_BYTES}
+    assert {case.op for case in CASES.values()} == set(OPERATIONS)
+    assert {planned.main.kernel for planned in programs} == set(table.PLANNERS)
+    formulas = filter(None, (launch.variant.formula for launch in launches))
+    reducers = {each.reducer.source for formula in formulas for each in formula.reducings}
+    headers = {path.name for path in source.FOLDER.glob("reduce/reducers/*")}
+    assert reducers == headers - {"exponentials.cuh"}
     assert seen("PHASE") >= {(phase,) for phase in range(4)}
     assert seen("GAPS") >= {(0,), (1,), (2,)}
-    switches = "STREAMS", "AFFINE_VARIES", "FOLDED", "WHOLE_FOLDS_AHEAD"
-    for switch in *switches, "INTERLEAVES", "PREFETCHES", "WHOLE_LINES":
+    switches = "STREAMS", "OTHERS_VARY", "FOLDED", "WHOLE_FOLDS_AHEAD"
+    for switch in *switches, "INTERLEAVES", "PREFETCHES", "WHOLE_CACHE_LINES":
         assert seen(switch) >= {(False,), (True,)}, switch
     assert {rows for rows, serial in seen("ROWS", "SERIAL") if serial} == {False, True}
     assert (16,) in seen("CLUSTER")
@@ -190,8 +166,7 @@ def test_the_catalogue_is_right(name):
 def test_rows_stream_through_a_tiny_gpu():
     case = CASES["split rows"]
     assert setting(case.program(TINY_GPU).launches[0], "STREAMS")
-    with support.planning_for(TINY_GPU):
-        case.assert_parity()
+    case.assert_parity(TINY_GPU)
 
 
 @on_each_gpu
@@ -200,8 +175,16 @@ def test_huge_batches_fit_the_launch_limits(items, limits):
     gapped, source = Spec(items + 1001, "uint8", (2,)), Spec(items + 1001, "uint8")
     scattering = program(ops.copyto, gapped, source, limits=limits)
     assert_launchable(scattering)
-    kernels = {case.kernel for case in BATCHED.values()} | {scattering.main.kernel}
-    assert kernels == set(dispatch.PLANNERS)
+    transposed = Spec((items // 500 + 2, 500), "float16", (2, items // 500 * 2 + 4))
+    transposing = program(
+        ops.softmax, Spec(transposed.shape, "float16"), 1, out=transposed, limits=limits
+    )
+    assert_launchable(transposing)
+    kernels = {case.kernel for case in BATCHED.values()} | {
+        scattering.main.kernel,
+        transposing.main.kernel,
+    }
+    assert kernels == set(table.PLANNERS)
     for case in BATCHED.values():
         x = Spec(case.shape(items), case.dtype)
         if limits.largest_cluster > 1:
@@ -227,7 +210,7 @@ def test_huge_softmax_covers_its_input(shape, limits):
         (ROWS, ops.logsumexp, lambda n: (Spec((n, 3), "float16"), 1)),
         (COLUMNS, ops.logsumexp, lambda n: (Spec((3, n), "float16"), 0)),
         (SPLIT, ops.softmax_argmax, lambda n: (Spec(n, "float16"), 0)),
-        ("softmax_strided", ops.softmax, lambda n: (Spec(n, "float16", [4]),)),
+        ("reduce_strided", ops.softmax, lambda n: (Spec(n, "float16", [4]),)),
         ("copy_vectors", ops.convert, lambda n: (Spec(n, "float32"), "uint8")),
         ("copy_tiled", ops.ascontiguousarray, lambda n: (Spec(n, "uint8", [-1]),)),
         ("copy_elements", ops.ascontiguousarray, lambda n: (Spec(n, "uint8", [-1]),)),

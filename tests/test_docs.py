@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import inspect
+import operator
 import re
 from pathlib import Path
 
@@ -60,8 +61,10 @@ def test_no_example_escapes_the_tests(page):
     assert not re.search(r">>>|```py", rest), "write it as a doctest in a pycon block"
 
 
-@pytest.mark.parametrize("name", sorted(set(cupyops.__all__) - {"Plan", "reference"}))
+@pytest.mark.parametrize(
+    "name", sorted({*cupyops.__all__, "linalg.norm"} - {"Plan", "linalg", "reference"})
+)
 def test_the_manual_has_the_true_signature(name):
-    parameters = inspect.signature(getattr(cupyops, name)).parameters.values()
+    parameters = inspect.signature(operator.attrgetter(name)(cupyops)).parameters.values()
     bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
     assert f" {name}{bare} " in " ".join((ROOT / "docs/api.md").read_text(encoding="utf-8").split())

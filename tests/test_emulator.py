@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from cupyops import packing
+from cupyops.runtime import packing
 from tests import emulator
 from tests.emulator import KernelFault, arrays, launching, memory
 from tests.emulator.compiler import CompileException
@@ -23,7 +23,7 @@ struct Arguments { int *source, *target; };
 extern "C" __global__ void __cluster_dims__(2, 1, 1) mirror(Arguments arguments) {
   int thread = threadIdx.x, first = blockIdx.x * 64;
   int *staged = (int*)shared_memory(), *mirrored = staged + 64;
-  wait_for_turn();
+  wait_for_previous_grid();
   if (thread < 16) copy_async((char*)(staged + 4 * thread),
                               (char*)(arguments.source + first + 4 * thread));
   wait_for_copies();
@@ -52,6 +52,7 @@ def run(function, blocks=BLOCKS, threads=THREADS, shared_bytes=512, source=None)
     config = ctypes.create_string_buffer(packing.sizes(blocks, threads, shared_bytes))
     handle = ctypes.c_void_p(function.kernel.ptr)
     parameters = (ctypes.c_void_p * 1)(ctypes.addressof(arguments))
+    Device().use()  # the driver needs the thread to have a context
     launching.launch_kernel(ctypes.byref(config), handle, ctypes.byref(parameters), None)
     return target.get()
 
@@ -96,8 +97,12 @@ def test_race_or_unset_memory_gives_a_wrong_result(old, new):
         ("source + first", "source + 1 + first", "misaligned copy_async"),
         ("source + first", "source - 4 + first", "copy_async out of bounds of an allocation"),
         ("staged + 4 * thread", "staged + 16 * thread", "copy_async out of bounds of shared"),
-        ("wait_for_turn();", "", "before wait_for_turn"),
-        ("wait_for_turn();", "if (thread < 16) wait_for_turn();", "without wait_for_turn"),
+        ("wait_for_previous_grid();", "", "before wait_for_previous_grid"),
+        (
+            "wait_for_previous_grid();",
+            "if (thread < 16) wait_for_previous_grid();",
+            "without wait_for_previous_grid",
+        ),
         ("wait_for_copies();", "", "without wait_for_copies"),
         ("staged[63 - thread]", "((uint4*)(staged + thread))->x", "undefined behaviour"),
         ("] = value;", "] = value / thread;", "division by zero"),

@@ -1,5 +1,6 @@
 """The examples and the self-check, run as a user would: on the GPU if there is one, else NumPy."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -9,9 +10,11 @@ import pytest
 
 import cupyops
 from cupyops import __main__ as self_check
+from cupyops.core.operation import OPERATIONS
 from tests import emulator
 
 ROOT = Path(__file__).parents[1]
+NOT_OPS = {"Plan", "Spec", "configure", "kernels", "linalg", "reference", "validate"}
 
 
 def run_module(name):
@@ -44,15 +47,19 @@ def test_self_check_passes_and_says_whether_kernels_ran():
 
 
 def test_self_check_covers_every_op():
-    assert {op.__name__ for op, _, _ in self_check.checks()} == set(cupyops.reference.__all__)
+    assert {op.__name__ for op, _, _ in self_check.checks()} == {
+        *cupyops.__all__,
+        *cupyops.linalg.__all__,
+    } - NOT_OPS
 
 
 def test_self_check_fails_on_a_mismatch(monkeypatch, capsys):
     real = cupyops.reference.reorder
     monkeypatch.setattr(self_check, "describe_gpu", lambda: "a GPU, or the emulator")
-    monkeypatch.setattr(
-        cupyops.reference, "reorder", lambda x, source, target: ~real(x, "HWC", "CHW")
+    wrong = dataclasses.replace(
+        OPERATIONS[cupyops.reorder], reference=lambda x, source, target: ~real(x, "HWC", "CHW")
     )
+    monkeypatch.setitem(OPERATIONS, cupyops.reorder, wrong)
     assert self_check.main() == 1
     (failure,) = [line for line in capsys.readouterr().out.splitlines() if "FAILED" in line]
     assert "reorder" in failure

@@ -18,7 +18,8 @@ Run = Callable[..., Any]
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 TOLERANCES = {"float32": 2e-5, "float64": 1e-12}
 SUBNORMAL = 2.0**-140  # in float32
-KERNEL_AXES = {"softmax_rows": 1, "softmax_columns": 0, "softmax_split": 1, "softmax_strided": 0}
+KERNEL_AXES = {"reduce_rows": 1, "reduce_columns": 0, "reduce_split": 1, "reduce_strided": 0}
+pytestmark = pytest.mark.usefixtures("either_kernels")
 in_each_precision = pytest.mark.parametrize("dtype", TOLERANCES)
 
 
@@ -75,7 +76,7 @@ def test_weighted_logsumexp_near_zero(
 
 @pytest.mark.parametrize("kernel", KERNEL_AXES)
 def test_each_kernel_keeps_tiny_results(kernel: str) -> None:
-    axis, length = KERNEL_AXES[kernel], 9001 if kernel == "softmax_split" else 201
+    axis, length = KERNEL_AXES[kernel], 9001 if kernel == "reduce_split" else 201
     x, labels = np.full((40, length), -40, "float32"), np.arange(40) * (length // 40)
     x[np.arange(40), labels] = 0
     x, tiny = np.moveaxis(x, 1, axis).copy(), (length - 1) * exp(-40)

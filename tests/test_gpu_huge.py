@@ -104,7 +104,7 @@ def test_scattering_into_a_huge_target(items):
 
 
 @past_each_threshold
-@pytest.mark.parametrize("kernel", ["softmax_split", "softmax_strided"])
+@pytest.mark.parametrize("kernel", ["reduce_split", "reduce_strided"])
 def test_reducing_one_huge_line(kernel, items):
     x = cupy.zeros(items + 1001, "float16")
     x[items + 7] = 20

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import cupy
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 import cupyops as ops
+from cupyops.runtime import graph_memory
 from tests.catalogue import ASYNCHRONOUS, REDUCTIONS, Uploaded, bits
 
 pytestmark = pytest.mark.gpu
@@ -161,3 +163,19 @@ def test_two_hundred_runs_give_the_same_bits(name):
     first, *others = [call.run() for _ in range(200)]
     expected = bits(first)
     assert all(bits(results) == expected for results in others)
+
+
+def test_a_graph_owns_its_scratch_on_a_gpu_without_memory_pools(stream, monkeypatch):
+    monkeypatch.setattr(graph_memory, "attribute", lambda name, device: 0)
+    monkeypatch.setattr(cupy.cuda.runtime, "mallocAsync", None)
+    call, pool = Uploaded(REDUCTIONS["split rows"]), cupy.get_default_memory_pool()
+    expected, used = bits(call.run()), []
+    for _ in range(12):
+        graph, results = captured(stream, call.run)
+        pool.free_all_blocks()
+        replay_among_bystanders(graph, stream, call.plan.scratch_bytes)
+        assert bits(results) == expected
+        del graph, results
+        time.sleep(0.02)  # CUDA ends a graph on a thread of its own
+        used.append(pool.used_bytes())
+    assert used[-1] <= used[1] + 2 * call.plan.scratch_bytes

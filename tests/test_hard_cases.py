@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cupyops
 from cupyops.testing import assert_parity
 
+pytestmark = pytest.mark.usefixtures("either_kernels")
+
 
 def run(op, *args, **kwargs):
     """The kernels' result, which also has to match the reference."""

@@ -124,7 +124,7 @@ class TestTorch:
     def test_a_tensor_that_requires_grad_is_refused(self, tensor, role):
         arguments = {name: tensor(scores(3, 5)) for name in ("x", "bias", "out")}
         arguments[role].requires_grad_()
-        with pytest.raises(ValueError, match=f"softmax: {role} requires grad.*detach"):
+        with pytest.raises(ValueError, match=f"softmax: {role} requires grad.*no_grad"):
             ops.softmax(**arguments)
         assert arguments["out"].tolist() == scores(3, 5).tolist()
 
@@ -248,10 +248,10 @@ class TestTorchOnTheGpu:
         graph.replay()
         assert_matches(ops.softmax, y.cpu().numpy(), np.zeros((3, 5), "float32"), 1)
 
-    def test_a_reversed_cupy_array_is_refused_beside_a_tensor(self, torch):
-        x = torch.tensor(scores(37, 301), device="cuda")
-        with pytest.raises(ValueError, match=r"softmax: bias has strides \(-4,\)"):
-            ops.softmax(x, 1, bias=cupy.asarray(scores(301))[::-1])
+    def test_a_reversed_cupy_array_may_stand_beside_a_tensor(self, torch):
+        x, bias = scores(37, 301), scores(301)
+        y = ops.softmax(torch.tensor(x, device="cuda"), 1, bias=cupy.asarray(bias)[::-1])
+        assert_matches(ops.softmax, y.cpu().numpy(), x, 1, bias=bias[::-1])
 
     def test_cpu_and_cuda_tensors_do_not_mix(self, torch):
         x = torch.tensor(scores(37, 301))
@@ -284,9 +284,8 @@ class TestJax:
     @pytest.mark.parametrize("name", [name for name in CALLS if name != "copyto"])
     def test_every_op_returns_jax_arrays(self, jax, put, name):
         op, args, kwargs = CALLS[name]
-        if op is ops.softmax_argmax:
-            kwargs = kwargs | {"index_dtype": "int32"}
-        x, results = call_with(put, op, args, kwargs)
+        with jax.enable_x64(True):
+            x, results = call_with(put, op, args, kwargs)
         assert all(isinstance(each, jax.Array) for each in results)
         assert all(each.devices() == x.devices() for each in results)
         assert_matches(op, tuple(map(np.asarray, results)), *args, **kwargs)
@@ -303,10 +302,21 @@ class TestJax:
             ops.copyto(target, x)
         assert not np.asarray(target).any()
 
-    def test_a_64_bit_result_needs_x64(self, jax, put):
+    def test_items_of_less_than_a_byte_are_refused(self, jax, put):
+        with pytest.raises(TypeError, match="reorder: float4_e2m1fn has items of less than a byte"):
+            ops.reorder(put(np.ones((4, 4), ml_dtypes.float4_e2m1fn)), "HW", "WH")
+
+    def test_a_default_result_has_the_width_that_jax_gives_it(self, put):
+        x = scores(3, 5)
+        index, _ = ops.softmax_argmax(put(x), 1)
+        assert (index.dtype, index.tolist()) == ("int32", x.argmax(1).tolist())
+        mean = ops.mean(put(np.int32([1, 2])))
+        assert (mean.dtype, mean.tolist()) == ("float32", 1.5)
+
+    def test_a_64_bit_result_that_is_asked_for_needs_x64(self, jax, put):
         x = scores(3, 5)
         with pytest.raises(TypeError, match=r"softmax_argmax: .*int64.*jax_enable_x64"):
-            ops.softmax_argmax(put(x), 1)
+            ops.softmax_argmax(put(x), 1, index_dtype="int64")
         with pytest.raises(TypeError, match=r"convert: .*float64.*jax_enable_x64"):
             ops.convert(put(x), "float64")
         with jax.enable_x64(True):
@@ -338,7 +348,7 @@ class TestJax:
 
 
 def test_work_is_done_on_return_even_if_jax_calls_it_from_another_thread(jax):
-    from cupyops import jax_stream
+    from cupyops.arrays import jax_stream
 
     put, threads = putter(jax, "cpu"), set()
     slow = jax.jit(lambda matrix: (matrix @ matrix @ matrix)[0, :4] * 0 + 7)
@@ -416,7 +426,7 @@ class TestJaxOnTheGpu:
 
     @pytest.fixture(params=["JAX alone", "beside CuPy"])
     def bias(self, request):
-        """A CuPy operand moves the call from JAX's stream to CuPy's."""
+        """A CuPy operand has the call ordered with CuPy's stream too."""
         return cupy.zeros(403, "float32") if request.param == "beside CuPy" else None
 
     @pytest.fixture
@@ -447,6 +457,16 @@ class TestJaxOnTheGpu:
             y = ops.softmax(slow_copy(put(scores(301, 403, seed=seed))), 1)
             assert not seed or not y.is_ready()
             y.block_until_ready()
+
+    def test_a_jax_operand_beside_a_cupy_input_and_a_cupy_out_beside_a_jax_input(
+        self, put, slow_copy
+    ):
+        for seed in 0, 1:
+            values, out = scores(301, 403, seed=seed), cupy.zeros((301, 403), "float32")
+            y = ops.softmax(out, 1, bias=slow_copy(put(values)))
+            assert ops.softmax(slow_copy(put(values)), 1, out=out) is out
+            for result in out, y:
+                assert_matches(ops.softmax, result.get(), values, 1)
 
     def test_scratch_memory_and_a_checked_label(self, put):
         values = scores(2**21)

@@ -4,7 +4,7 @@ import ctypes
 
 import pytest
 
-from cupyops import packing
+from cupyops.runtime import packing
 
 driver = pytest.importorskip("cuda.bindings.driver")
 

@@ -14,9 +14,11 @@ import numpy as np
 import pytest
 
 import cupyops as ops
-from cupyops import Spec, configure, dispatch, runtime, validate
-from cupyops.call import program_for
-from cupyops.display import Table
+from cupyops import Spec, configure, validate
+from cupyops.calls.call import program_for
+from cupyops.calls.display import Table
+from cupyops.engines import table
+from cupyops.runtime import compiling, driver
 from cupyops.testing import assert_matches, upload
 from tests.catalogue import CASES
 
@@ -94,7 +96,7 @@ def test_a_spec_cannot_be_computed_on():
 
 
 def test_configure_compiles_so_that_no_call_has_to():
-    with mock.patch.object(runtime, "load_kernel", wraps=runtime.load_kernel) as load:
+    with mock.patch.object(compiling, "load_kernel", wraps=compiling.load_kernel) as load:
         plan = configure(ops.log_softmax, Spec((5, 77), "float32"), 1)
         compiled = list(load.call_args_list)
         load.reset_mock()
@@ -181,10 +183,9 @@ def test_a_plan_holds_no_arrays():
 def test_a_forced_kernel_is_the_one_that_runs():
     x = upload(SCORES)
     ops.softmax(x, 1)
-    plan = configure(ops.softmax, x, 1, kernel="SOFTMAX_SPLIT")
-    assert plan.kernel == "softmax_split"
-    backend = runtime.backend()
-    with mock.patch.object(backend, "launch_kernel", wraps=backend.launch_kernel) as launch:
+    plan = configure(ops.softmax, x, 1, kernel="REDUCE_SPLIT")
+    assert plan.kernel == "reduce_split"
+    with mock.patch.object(driver, "launch_kernel", wraps=driver.launch_kernel) as launch:
         assert_matches(ops.softmax, plan.run(x).get(), SCORES, 1)
         assert launch.call_count == 3
         ops.softmax(x, 1)
@@ -194,9 +195,9 @@ def test_a_forced_kernel_is_the_one_that_runs():
 @pytest.mark.parametrize(
     ("kernel", "message"),
     [
-        ("softmax_columns", "cannot serve.*memory format is rows"),
-        ("copy_tiled", "cannot serve.*softmax family"),
-        ("fastest", "softmax_rows"),
+        ("reduce_columns", "cannot serve.*memory format is rows"),
+        ("copy_tiled", "cannot serve.*reduce family"),
+        ("fastest", "reduce_rows"),
     ],
 )
 def test_a_kernel_that_cannot_serve_says_why(kernel, message):
@@ -214,22 +215,23 @@ def test_an_empty_call_plans_no_kernel():
 @pytest.mark.usefixtures("old_gpu")
 def test_a_plan_shows_what_was_picked_and_why():
     plan = configure(ops.softmax, Spec((2, 500_000), "float32"), 1)
-    facts = "softmax, float32, rows", "softmax_rows: its lines do not fit", "softmax_split"
+    facts = "reduce, float32, rows", "reduce_rows: its lines do not fit", "reduce_split"
     for shown in repr(plan), plan._repr_html_():
         for fact in (*facts, "blocks of", "8,000,000", f"{plan.scratch_bytes:,}", "sm_75"):
             assert fact in shown
 
 
 def test_the_table_shows_each_row():
-    table, rows = ops.kernels(), 1 + len(dispatch.TABLE)
-    assert len(repr(table).splitlines()) == table._repr_html_().count("<tr>") == rows
-    assert "softmax_rows, softmax_split" in repr(table)
+    shown, rows = ops.kernels(), 1 + sum(map(len, table.TABLE.values()))
+    assert len(repr(shown).splitlines()) == shown._repr_html_().count("<tr>") == rows
+    assert "its tiles are tiny, its lines are too tall to pay" in repr(shown)
     assert "&lt;f4" in Table(["dtype"], [["<f4"]])._repr_html_()
 
 
 def test_values_do_not_make_new_plans():
     x = upload(SCORES)
-    ops.softmax(x, 1, scale=1.0)
+    for first_of_its_type in 1.0, 1, False, np.float32(1):
+        ops.softmax(x, 1, scale=first_of_its_type)
     misses = program_for.cache_info().misses
     for scale in 2.0, 3, True, np.float32(-1):
         assert_matches(ops.softmax, ops.softmax(x, 1, scale=scale).get(), SCORES, 1, scale=scale)
@@ -327,7 +329,7 @@ def test_without_nvrtc_the_error_names_the_cure():
     with mock.patch.object(cupy, "RawModule") as module:
         module().get_function.side_effect = RuntimeError("CuPy failed to load libnvrtc.so")
         with pytest.raises(RuntimeError, match=r"libnvrtc.*cuda12 and cuda13"):
-            runtime.load_kernel.__wrapped__(variant, 0)
+            compiling.load_kernel.__wrapped__(variant, 0)
 
 
 def test_a_loss_planned_without_smoothing_leaves_it_out_as_a_call_does():

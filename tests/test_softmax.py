@@ -14,7 +14,7 @@ from tests import drawing
 from tests.drawing import check, rarely
 
 OPS = [cupyops.softmax, cupyops.log_softmax, cupyops.logsumexp, cupyops.softmax_argmax]
-KERNELS = ["softmax_rows", "softmax_columns", "softmax_split", "softmax_strided"]
+KERNELS = ["reduce_rows", "reduce_columns", "reduce_split", "reduce_strided"]
 INF, NAN = np.inf, np.nan
 
 
@@ -54,10 +54,10 @@ def test_fused_options(data, op):
 @pytest.mark.parametrize("kernel", KERNELS)
 @given(data=st.data(), op=st.sampled_from(OPS), shape=shapes(2, 3, empty=False))
 def test_each_kernel(kernel, data, op, shape):
-    axis = {"softmax_rows": -1, "softmax_columns": -2}.get(kernel) or data.draw(st.integers(-2, -1))
+    axis = {"reduce_rows": -1, "reduce_columns": -2}.get(kernel) or data.draw(st.integers(-2, -1))
     shape = drawing.suited(kernel, shape, axis)
     x = data.draw(logits(shape, data.draw(drawing.floats)))
-    if kernel == "softmax_strided" or rarely(data.draw):
+    if kernel == "reduce_strided" or rarely(data.draw):
         x = data.draw(views(x))
     options = draw_options(data.draw, shape) if data.draw(st.booleans()) else {}
     check(data, op, x, axis, kernel=kernel, **options)
@@ -118,7 +118,7 @@ def test_short_rows_of_a_wider_array(data, op, rows, length, start, gap):
     check(data, op, x[:, start : start + length], 1)
 
 
-@pytest.mark.parametrize("kernel", [None, "softmax_split"])
+@pytest.mark.parametrize("kernel", [None, "reduce_split"])
 @given(
     data=st.data(),
     op=st.sampled_from(OPS),
@@ -160,7 +160,7 @@ def test_out_may_be_or_overlap_the_input(data, op, shape):
     check(data, op, x, data.draw(drawing.axes(len(shape))), out=out)
 
 
-@pytest.mark.parametrize("kernel", ["softmax_columns", "softmax_split"])
+@pytest.mark.parametrize("kernel", ["reduce_columns", "reduce_split"])
 def test_ragged_columns_in_place(kernel):
     """Out of place, neighbouring tiles share a few of such columns."""
     x = np.random.default_rng(0).normal(size=(2, 21, 3003)).astype("float16")
@@ -170,7 +170,7 @@ def test_ragged_columns_in_place(kernel):
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_block_takes_millions_of_short_lines_in_rounds(axis):
     x = np.random.default_rng(0).standard_normal((2, 2**22 + 77), "float32")
-    assert_parity(cupyops.softmax, x.T.copy() if axis else x, axis, kernel="softmax_strided")
+    assert_parity(cupyops.softmax, x.T.copy() if axis else x, axis, kernel="reduce_strided")
 
 
 def test_out_may_overlap_the_bias():

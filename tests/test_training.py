@@ -16,7 +16,7 @@ FORWARD = {
     cupyops.softmax_backward: reference.softmax,
     cupyops.log_softmax_backward: reference.log_softmax,
 }
-KERNEL_AXES = {"softmax_rows": 1, "softmax_columns": 0, "softmax_split": 1, "softmax_strided": 0}
+KERNEL_AXES = {"reduce_rows": 1, "reduce_columns": 0, "reduce_split": 1, "reduce_strided": 0}
 
 
 def draw_backward_arguments(draw, op, shape, axis):

@@ -2,41 +2,65 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .. import problems
-from ..call import CALLS
-from ..layout import Array
-from ..operation import HostValues, Job, operation
+from .. import reference
+from ..calls.call import CALLS
+from ..core import problems
+from ..core.dtypes import (
+    FLOAT32,
+    FLOAT64,
+    INT64,
+    INT128,
+    RAW_ITEMS,
+    DType,
+    as_dtype,
+    check_kind,
+    kind,
+)
+from ..core.expression import Each, load, multiply_add, saturate
+from ..core.formula import Formula
+from ..core.layout import Array
+from ..core.operation import Accuracy, HostValues, Job, declare
 from ..reference.conventions import ready_to_cast
 from . import operands
-from .arguments import ArrayT, as_dtype, choice, format_letters
-from .operands import Operand
+from .arguments import ArrayT, choice, format_letters, letters
+from .operands import Input, Operand, Output, Single, Target, Values
+
+if TYPE_CHECKING:
+    from ..arrays.dask_arrays import ChunkedCall
 
 CASTINGS = {word: word for word in ("no", "equiv", "safe", "same_kind", "unsafe")}
 
 
 def movable(operand: Operand, name: str = "the input") -> Array:
     array = operands.array(operand, name=name)
-    if array.dtype.itemsize not in problems.RAW_ITEMS or array.dtype.hasobject:
+    if array.dtype.itemsize not in RAW_ITEMS or array.dtype.hasobject:
         raise TypeError(f"{array.name} must have plain items of 1, 2, 4, 8 or 16 bytes")
     return array
 
 
+@cache
+def _cast(dtype: DType) -> Formula:
+    return Formula({"OUT": load("X", dtype)})
+
+
 def copy_job(source: Array, target: Array, result: Array | None = None) -> Job:
     """Copies to `target`, which is `result` or a view of it."""
+    formula = None
     if source.dtype != target.dtype:
-        operands.check_kind(source.name, source.dtype, "bifc")
-        operands.check_kind("the result's dtype", target.dtype, "bifc")
+        check_kind(source.name, source.dtype, "bifc")
+        formula = _cast(check_kind("the result's dtype", target.dtype, "bifc"))
     source = source.broadcast(target.shape)
-    return Job([result or target], [problems.copy(source, target)] if target.size else [], [source])
+    todo = [problems.mapping(formula, source, target)] if target.size else []
+    return Job([result or target], todo, [source])
 
 
-def _describe_reorder(x: Operand, out: Operand, *, source: Any, target: Any) -> Job:
+def _describe_reorder(x: Input, out: Output, *, source: Any, target: Any) -> Job:
     x = movable(x)
     old = format_letters("source", source, len(x.shape))
     new = format_letters("target", target, len(x.shape))
@@ -46,15 +70,15 @@ def _describe_reorder(x: Operand, out: Operand, *, source: Any, target: Any) -> 
     return copy_job(view, operands.result(out, view.shape, x.dtype))
 
 
-def _describe_ascontiguousarray(a: Operand, *, dtype: Any) -> Job:
+def _describe_ascontiguousarray(a: Input, *, dtype: Any) -> Job:
     a = movable(a)
     dtype = a.dtype if dtype is None else as_dtype(dtype)
-    if a.shape and dtype == a.dtype and a.is_dense() and a.phase % dtype.itemsize == 0:
+    if a.shape and dtype == a.dtype and a.is_dense() and a.residue % dtype.itemsize == 0:
         return Job([a], [])
     return copy_job(a, operands.result(None, a.shape or (1,), dtype))
 
 
-def _encode_fill(casting: Any, name: str, dtype: np.dtype[Any], value: Any) -> bytes:
+def _encode_fill(casting: Any, name: str, dtype: DType, value: Any) -> bytes:
     item = np.empty((), dtype)
     np.copyto(item, value, casting)
     ready = ready_to_cast(value, dtype)
@@ -63,12 +87,13 @@ def _encode_fill(casting: Any, name: str, dtype: np.dtype[Any], value: Any) -> b
     return item.tobytes()
 
 
-def _describe_copyto(dst: Operand, src: Operand, *, casting: Any) -> Job:
+def _describe_copyto(dst: Target, src: Single, *, casting: Any) -> Job:
     dst = movable(dst)
     dst = operands.result(dst, dst.shape, dst.dtype)
     rule: Any = choice("casting", casting, CASTINGS)
-    if isinstance(src, HostValues) and not src.shape:
-        return copy_job(operands.host_array(src, dst.dtype, partial(_encode_fill, rule)), dst)
+    if isinstance(src, HostValues) and set(src.shape) <= {1}:
+        value = operands.host_array(src, dst.dtype, partial(_encode_fill, rule))
+        return copy_job(value.view((), ()), dst)
     src = movable(src, "src")
     if not np.can_cast(src.dtype, dst.dtype, rule):
         raise TypeError(f"cannot cast {src.dtype} to {dst.dtype} by the rule {rule!r}")
@@ -78,47 +103,102 @@ def _describe_copyto(dst: Operand, src: Operand, *, casting: Any) -> Job:
     return copy_job(src, dst)
 
 
-def _describe_convert(
-    x: Operand, scale: Operand, offset: Operand, out: Operand, *, dtype: Any
-) -> Job:
+def _encode_integer(name: str, dtype: DType, value: int) -> bytes:
+    if abs(value) >= 2**64:
+        raise OverflowError(f"{name} {value} is beyond 2**64; pass it as a float")
+    return value.to_bytes(dtype.itemsize, "little", signed=True)
+
+
+def _whole_values(operand: Operand) -> Array | None:
+    if isinstance(operand, HostValues) and operand.dtype == INT128:
+        return operands.host_array(operand, INT128, _encode_integer)
+    return operand and operands.values(operand, operand.dtype)
+
+
+def _is_whole(dtype: DType) -> bool:
+    return dtype == INT128 or kind(dtype) in "bi"
+
+
+@cache
+def _conversion(source: DType, dtype: DType, working: DType | None, *given: bool) -> Formula:
+    """`given` says which of the scale and the offset there are."""
+    value = load("X", source if working is None else working)
+    if any(given):
+        scale, offset = (load(name, value.dtype, Each.ITEM) for name in ("SCALE", "OFFSET"))
+        # Adding -0 keeps the sign of a zero.
+        value = multiply_add(value, scale if given[0] else 1, offset if given[1] else -0.0)
+    return Formula({"OUT": saturate(value, dtype)})
+
+
+def _describe_convert(x: Input, scale: Values, offset: Values, out: Output, *, dtype: Any) -> Job:
     x = operands.array(x, "bif")
-    dtype = operands.check_kind("dtype", as_dtype(dtype), "bif")
-    wide = any(
-        side.itemsize > (4 if operands.kind(side) == "f" else 2) for side in (x.dtype, dtype)
-    )
-    real = problems.FLOAT64 if wide else problems.FLOAT32
-    scale, offset = operands.values(scale, real), operands.values(offset, real)
-    for operand in filter(None, (scale, offset)):
+    dtype = check_kind("dtype", as_dtype(dtype), "bif")
+    given = [each.dtype for each in (scale, offset) if each is not None]
+    working: DType | None
+    if not given and (kind(dtype) != "i" or _is_whole(x.dtype)):
+        working = None  # a single rounding or clamp
+    elif all(map(_is_whole, (x.dtype, dtype, *given))):
+        product = x.dtype.itemsize + (scale.dtype.itemsize if scale else 0)
+        narrow = product < 8 and (offset is None or offset.dtype.itemsize < 8)
+        working, scale, offset = INT64 if narrow else INT128, *map(_whole_values, (scale, offset))
+    else:
+        wide = any(side.itemsize > (4 if kind(side) == "f" else 2) for side in (x.dtype, dtype))
+        working = FLOAT64 if wide else FLOAT32
+        scale, offset = operands.values(scale, working), operands.values(offset, working)
+    others = {name: a for name, a in (("SCALE", scale), ("OFFSET", offset)) if isinstance(a, Array)}
+    for operand in others.values():
         operand.broadcast(x.shape)
     out = operands.result(out, x.shape, dtype)
-    todo = [problems.copy(x, out, real, scale, offset)] if x.size else []
-    return Job([out], todo, [scale, offset])
+    formula = None
+    if others or x.dtype != dtype:
+        formula = _conversion(x.dtype, dtype, working, "SCALE" in others, "OFFSET" in others)
+    todo = [problems.mapping(formula, x, out, **others)] if x.size else []
+    return Job([out], todo, list(others.values()))
 
 
-_REORDER = operation("reorder", _describe_reorder)
-_ASCONTIGUOUSARRAY = operation("ascontiguousarray", _describe_ascontiguousarray)
-_COPYTO = operation("copyto", _describe_copyto)
-_CONVERT = operation("convert", _describe_convert)
+def _reorder_chunks(call: ChunkedCall) -> Any:
+    source, target = (letters(name, call.options[name]) for name in ("source", "target"))
+    axes = [source.index(letter) for letter in target]
+    return call.chunkwise(tuple(call.x.chunks[axis] for axis in axes), axes)
 
 
+@declare(
+    _describe_reorder,
+    reference=reference.reorder,
+    accuracy=Accuracy.EXACT,
+    example=lambda samples: ((samples.frame, "HWC", "CHW"), {}),
+    on_chunks=_reorder_chunks,
+)
 def reorder(x: ArrayT, source: str, target: str, *, out: ArrayT | None = None) -> ArrayT:
     """Copies `x`, whose axes are `source`, into a C-contiguous array whose axes are `target`.
 
     >>> reorder(np.zeros((1, 4, 5, 3)), "NHWC", "NCHW").shape
     (1, 3, 4, 5)
     """
-    return CALLS[type(x)](_REORDER, (x, out), (source, target))
+    return CALLS[type(x)](reorder, (x, out), (source, target))
 
 
+@declare(
+    _describe_ascontiguousarray,
+    reference=reference.ascontiguousarray,
+    accuracy=Accuracy.CAST,
+    example=lambda samples: ((samples.rows.T,), {}),
+)
 def ascontiguousarray(a: ArrayT, dtype: DTypeLike | None = None) -> ArrayT:
     """NumPy's: a C-contiguous array of at least one axis, which is `a` itself if that will do.
 
     >>> ascontiguousarray(np.arange(6).reshape(2, 3).T, "int8").strides
     (2, 1)
     """
-    return CALLS[type(a)](_ASCONTIGUOUSARRAY, (a,), (dtype,))
+    return CALLS[type(a)](ascontiguousarray, (a,), (dtype,))
 
 
+@declare(
+    _describe_copyto,
+    reference=reference.copyto,
+    accuracy=Accuracy.CAST,
+    example=lambda samples: ((np.zeros((1001, 40), np.float32)[:, :37], samples.rows.T), {}),
+)
 def copyto(dst: Any, src: Any, casting: str = "same_kind") -> None:
     """NumPy's: copies `src`, an array or a number, into any view `dst`. They may overlap.
 
@@ -127,9 +207,16 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind") -> None:
     >>> x.tolist()
     [[0, 2], [1, 3]]
     """
-    CALLS[type(dst)](_COPYTO, (dst, src), (casting,))
+    return CALLS[type(dst)](copyto, (dst, src), (casting,))
 
 
+@declare(
+    _describe_convert,
+    reference=reference.convert,
+    accuracy=Accuracy.ONE_UNIT,
+    example=lambda samples: ((samples.frame.transpose(2, 0, 1), "float16"), {"scale": 1 / 255}),
+    on_chunks=lambda call: call.chunkwise(),
+)
 def convert(
     x: ArrayT, dtype: DTypeLike, *, scale: Any = None, offset: Any = None, out: ArrayT | None = None
 ) -> ArrayT:
@@ -140,4 +227,4 @@ def convert(
 
     `scale` and `offset` broadcast to `x`. Halves round to even, and NaN gives 0.
     """
-    return CALLS[type(x)](_CONVERT, (x, scale, offset, out), (dtype,))
+    return CALLS[type(x)](convert, (x, scale, offset, out), (dtype,))

@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
-from functools import lru_cache, partial
-from typing import Any
+from functools import cache, lru_cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .. import problems
-from ..call import CALLS
-from ..layout import Array, whole_array
-from ..operation import HostValues, Job, operation
+from .. import reference
+from ..calls.call import CALLS
+from ..core import problems
+from ..core.dtypes import BOOL, INT64, UINT64, DType, as_dtype, check_kind, kind
+from ..core.expression import Reducer, load, number, reduced
+from ..core.formula import Formula
+from ..core.layout import Array, whole_array
+from ..core.operation import Accuracy, HostValues, Job, declare
 from ..reference.conventions import ready_to_cast
 from . import operands
-from .arguments import ArrayT, as_dtype, axis_number, choice, integer, plain
-from .operands import Operand
+from .arguments import ArrayT, axis_number, choice, integer
+from .operands import Labels, Number, Operand, Output
 
-INT64, UINT64 = np.dtype("int64"), np.dtype("uint64")
+if TYPE_CHECKING:
+    from ..arrays.dask_arrays import ChunkedCall
+
+FIRST_VALUE = Reducer("first_value.cuh", "FirstValue", 16, numbered=True)
 
 
 @lru_cache(256, typed=True)
-def _item_bytes(name: str, dtype: np.dtype[Any], value: complex, spelling: str = "") -> bytes:
-    kind = operands.kind(dtype)
-    if isinstance(value, complex) and kind != "c":
+def _item_bytes(name: str, dtype: DType, value: complex, spelling: str = "") -> bytes:
+    if isinstance(value, complex) and kind(dtype) != "c":
         raise TypeError(f"{name} {value!r} is complex, but dtype is {dtype}")
-    if kind in "bi":
-        low, high = (0, 1) if kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if kind(dtype) in "bi":
+        low, high = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if not low <= value.real <= high or value != int(value.real):
             raise ValueError(f"{name} {value!r} is not a value of dtype {dtype}")
         return np.array(int(value.real), dtype).tobytes()
@@ -35,16 +41,16 @@ def _item_bytes(name: str, dtype: np.dtype[Any], value: complex, spelling: str =
         return np.array(ready * 1.0 if isinstance(ready, int) else ready).astype(dtype).tobytes()
 
 
-def _encode_value(name: str, dtype: np.dtype[Any], value: Any) -> bytes:
+def _encode_value(name: str, dtype: DType, value: Any) -> bytes:
     if type(value) is int:
         return _item_bytes(name, dtype, value)
-    number = plain(value)
-    if not isinstance(number, int | float | complex):
+    item = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(item, int | float | complex):
         raise TypeError(f"{name} must be a number, not {value!r}")
-    return _item_bytes(name, dtype, number, repr(number))  # the spelling tells 0.0 from -0.0
+    return _item_bytes(name, dtype, item, repr(item))  # the spelling tells 0.0 from -0.0
 
 
-def _value(name: str, value: Operand, dtype: np.dtype[Any]) -> Array:
+def _value(name: str, value: Operand, dtype: DType) -> Array:
     if not isinstance(value, HostValues) or value.shape:
         raise TypeError(f"{name} must be a single number on the host")
     return operands.host_array(value, dtype, _encode_value)
@@ -55,25 +61,29 @@ def _raise_if_found(classes: int, found: int, value: int) -> None:
         raise IndexError(f"index {value} is outside the {classes} classes [0, {classes})")
 
 
-def _first_invalid(indices: Array, classes: int, values: list[Array]) -> Job:
-    found = whole_array("found", (), INT64)
-    value = whole_array("value", (), UINT64 if indices.dtype == UINT64 else INT64)
-    search = problems.reduction(
-        "FirstInvalid",
-        problems.FLOAT32,
-        {"X": indices, "RESULT": found, "EXTRA": value},
-        range(len(indices.shape)),
-        numbered=True,
-        classes=problems.Classes(classes),
+@cache
+def _first_outside(dtype: DType) -> Formula:
+    index = load("X", dtype)
+    outside = ~(index.astype(UINT64) < number("CLASSES", UINT64))  # as a negative one is huge
+    found = reduced(FIRST_VALUE, "found", BOOL, index, outside)
+    return Formula({"FOUND": found, "VALUE": reduced(FIRST_VALUE, "value", dtype, index, outside)})
+
+
+def _guard(indices: Array, classes: int, values: list[Array]) -> Job:
+    dtype = UINT64 if indices.dtype == UINT64 else INT64
+    found, value = whole_array("found", (), BOOL), whole_array("value", (), dtype)
+    arrays, every_axis = {"X": indices, "FOUND": found, "VALUE": value}, range(len(indices.shape))
+    search = problems.reduction(_first_outside(dtype), arrays, every_axis, {"CLASSES": classes})
+    return Job(
+        [], [search], values, verdict=[found, value], judge=partial(_raise_if_found, classes)
     )
-    return Job([found, value], [search], values)
 
 
 def _describe(
-    indices: Operand,
-    on_value: Operand,
-    off_value: Operand,
-    out: Operand,
+    indices: Labels,
+    on_value: Number,
+    off_value: Number,
+    out: Output,
     *,
     num_classes: Any,
     axis: Any,
@@ -83,20 +93,29 @@ def _describe(
     indices = operands.array(indices, "bi")
     classes = integer("num_classes", num_classes, least=0)
     along = axis_number(axis, len(indices.shape) + 1)
-    dtype = operands.check_kind("dtype", as_dtype(dtype), "bifc")
+    dtype = check_kind("dtype", as_dtype(dtype), "bifc")
     rule = choice("invalid", invalid, {word: word for word in ("off", "wrap", "raise")})
     on, off = _value("on_value", on_value, dtype), _value("off_value", off_value, dtype)
     out = operands.result(out, (*indices.shape[:along], classes, *indices.shape[along:]), dtype)
     todo = [problems.one_hot(indices, out, on, off, along, rule == "wrap")] if out.size else []
-    guard = None
-    if rule == "raise" and indices.size:
-        guard = _first_invalid(indices, classes, [on, off]), partial(_raise_if_found, classes)
+    guard = _guard(indices, classes, [on, off]) if rule == "raise" and indices.size else None
     return Job([out], todo, [on, off], guard=guard)
 
 
-_ONE_HOT = operation("one_hot", _describe)
+def _on_chunks(call: ChunkedCall) -> Any:
+    x = call.x
+    axis = call.options["axis"] % (x.ndim + 1)
+    chunks = (*x.chunks[:axis], (call.options["num_classes"],), *x.chunks[axis:])
+    return call.chunkwise(chunks, (*range(axis), -1, *range(axis, x.ndim)))
 
 
+@declare(
+    _describe,
+    reference=reference.one_hot,
+    accuracy=Accuracy.EXACT,
+    example=lambda samples: ((samples.labels, 1001), {}),
+    on_chunks=_on_chunks,
+)
 def one_hot(
     indices: ArrayT,
     num_classes: int,
@@ -117,5 +136,5 @@ def one_hot(
     count from the end; `invalid="raise"` waits for the GPU and raises IndexError.
     """
     return CALLS[type(indices)](
-        _ONE_HOT, (indices, on_value, off_value, out), (num_classes, axis, dtype, invalid)
+        one_hot, (indices, on_value, off_value, out), (num_classes, axis, dtype, invalid)
     )

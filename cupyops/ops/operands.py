@@ -6,34 +6,37 @@ import struct
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 from math import prod
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from ..layout import Array, Shape, dense_strides, whole_array
-from ..limits import MAX_HOST_VALUES
-from ..operation import HostValues
-from ..request import check_size
-from ..source import C_TYPES
+from ..core.dtypes import BOOL, FLOAT32, FLOAT64, DType, check_kind, kind
+from ..core.layout import Array, Shape, dense_strides, whole_array
+from ..core.limits import MAX_HOST_VALUES
+from ..core.operation import HostValues, Kind
+from ..core.request import check_size
 
 Operand = Array | HostValues | None
-BOOL = np.dtype("bool")
-_KIND_WORDS = {"b": "bool", "i": "integer", "f": "floating-point", "c": "complex"}
+# What a describe function's parameters are annotated with.
+Input = Annotated[Operand, Kind.INPUT]
+Labels = Annotated[Operand, Kind.LABELS]
+Single = Annotated[Operand, Kind.SINGLE]
+Values = Annotated[Operand, Kind.VALUES]
+Number = Annotated[Operand, Kind.NUMBER]
+Output = Annotated[Operand, Kind.OUTPUT]
+Target = Annotated[Operand, Kind.TARGET]
 
 
 @cache
-def kind(dtype: np.dtype[Any]) -> str:
-    """b, i, f or c for the bools, integers, floats and complex numbers that kernels know."""
-    if dtype.name not in C_TYPES or dtype.name == "void128" or not dtype.isnative:
-        return "?"
-    return "f" if dtype.name == "bfloat16" else dtype.kind.replace("u", "i")
+def float_type(*dtypes: DType) -> DType:
+    """The dtype of a result computed from arrays of these dtypes."""
+    floats = {d if kind(d) == "f" else FLOAT32 if d.itemsize <= 2 else FLOAT64 for d in dtypes}
+    return floats.pop() if len(floats) == 1 else working_type(*floats)
 
 
-def check_kind(name: str, dtype: np.dtype[Any], kinds: str) -> np.dtype[Any]:
-    if kind(dtype) not in kinds:
-        wanted = " or ".join(_KIND_WORDS[letter] for letter in kinds)
-        raise TypeError(f"{name} must be {wanted}, not {dtype}")
-    return dtype
+@cache
+def working_type(*floats: DType) -> DType:
+    return FLOAT64 if FLOAT64 in floats else FLOAT32
 
 
 def array(operand: Operand, kinds: str | None = None, name: str = "the input") -> Array:
@@ -50,13 +53,13 @@ def array(operand: Operand, kinds: str | None = None, name: str = "the input") -
     return operand
 
 
-def host_array(values: HostValues, dtype: np.dtype[Any], encode: Callable[..., bytes]) -> Array:
+def host_array(values: HostValues, dtype: DType, encode: Callable[..., bytes]) -> Array:
     """`encode(name, dtype, value)` checks the values of each call, and returns their bytes."""
     encoder = partial(encode, values.name, dtype)
     return whole_array(values.name, values.shape, dtype)._replace(encode=encoder)
 
 
-def encode_real(name: str, dtype: np.dtype[Any], value: Any) -> bytes:
+def encode_real(name: str, dtype: DType, value: Any) -> bytes:
     if type(value) is float and abs(value) < 1e38:  # the common case, and NumPy takes 2 us
         return struct.pack(dtype.char, value)
     items = np.asarray(float(value) if type(value) is int and dtype != BOOL else value)
@@ -66,12 +69,12 @@ def encode_real(name: str, dtype: np.dtype[Any], value: Any) -> bytes:
 
 
 def values(
-    operand: Operand, dtype: np.dtype[Any], most: int = MAX_HOST_VALUES, kinds: str = "bif"
+    operand: Operand, dtype: DType, most: int = MAX_HOST_VALUES, kinds: str = "bif"
 ) -> Array | None:
     """An optional operand: an array, or up to `most` host values that travel as `dtype`."""
     if operand is None:
         return None
-    if isinstance(operand, Array) or (operand.shape and most == 1):
+    if isinstance(operand, Array) or (most == 1 and prod(operand.shape) != 1):
         return array(operand, kinds)
     if prod(operand.shape) > most:
         raise TypeError(
@@ -81,8 +84,10 @@ def values(
     return host_array(operand, dtype, encode_real)
 
 
-def scalar(operand: Operand, dtype: np.dtype[Any]) -> Array | None:
-    if operand is not None and prod(operand.shape) != 1:
+def scalar(operand: Operand, dtype: DType) -> Array | None:
+    if operand is None:
+        return None
+    if prod(operand.shape) != 1:
         raise ValueError(f"{operand.name} must be a scalar, not of shape {operand.shape}")
     found = values(operand, dtype)
     return found and found.view((), ())
@@ -91,18 +96,24 @@ def scalar(operand: Operand, dtype: np.dtype[Any]) -> Array | None:
 def result(
     out: Operand,
     shape: Shape,
-    dtype: np.dtype[Any],
+    dtype: DType,
     order: Iterable[int] | None = None,
     name: str = "out",
+    casts: bool = False,
 ) -> Array:
-    """The destination: `out` if it is given and fits, else a new array in this memory order."""
+    """The destination: `out` if it is given and fits, else a new array in this memory order.
+
+    If it `casts`, `out` may have any dtype of the result's kind or a higher one.
+    """
     if out is None:
-        strides = dense_strides(shape, dtype.itemsize, order)
+        strides = None if order is None else dense_strides(shape, dtype.itemsize, order)
         return check_size(whole_array(name, shape, dtype, strides))
     out = array(out)
     if out.shape != shape:
         raise ValueError(f"{out.name} must have shape {shape}, not {out.shape}")
-    if out.dtype != dtype:
+    if out.dtype != dtype and not (
+        casts and "bifc".find(kind(out.dtype)) >= "bifc".find(kind(dtype))
+    ):
         raise TypeError(f"{out.name} must have dtype {dtype}, not {out.dtype}")
     if out.may_overlap_itself():
         raise ValueError(

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np  # noqa: F401 - for the examples
 
-from ..call import CALLS
-from ..layout import Array
-from ..operation import Job, operation
+from .. import reference
+from ..calls.call import CALLS
+from ..core.layout import Array
+from ..core.operation import Accuracy, Job, declare
 from . import operands
-from .arguments import CHANNEL, SPATIAL, ArrayT, choice, format_letters, integer
+from .arguments import CHANNEL, SPATIAL, ArrayT, choice, format_letters, integer, letters
 from .copies import copy_job, movable
-from .operands import Operand
+from .operands import Input, Operand, Output
+
+if TYPE_CHECKING:
+    from ..arrays.dask_arrays import ChunkedCall
 
 # Whether a block's items are neighbouring channels.
 MODES = {"DCR": False, "CRD": True, "blocks_first": False, "depth_first": True}
@@ -53,7 +58,7 @@ def _shuffle(
 
 
 def _describe(
-    to_space: bool, x: Operand, out: Operand, *, block_size: Any, format: Any, mode: Any
+    to_space: bool, x: Input, out: Output, *, block_size: Any, format: Any, mode: Any
 ) -> Job:
     x = movable(x)
     block = integer("block_size", block_size, least=1)
@@ -74,20 +79,50 @@ def _pixel(x: Operand, out: Operand, to_space: bool, block: int) -> Job:
     return _shuffle(x, out, to_space, block, rank - 3, [rank - 2, rank - 1], crd=True)
 
 
-def _describe_pixel_shuffle(x: Operand, out: Operand, *, upscale_factor: Any) -> Job:
+def _describe_pixel_shuffle(x: Input, out: Output, *, upscale_factor: Any) -> Job:
     return _pixel(x, out, True, integer("upscale_factor", upscale_factor, least=1))
 
 
-def _describe_pixel_unshuffle(x: Operand, out: Operand, *, downscale_factor: Any) -> Job:
+def _describe_pixel_unshuffle(x: Input, out: Output, *, downscale_factor: Any) -> Job:
     return _pixel(x, out, False, integer("downscale_factor", downscale_factor, least=1))
 
 
-_DEPTH_TO_SPACE = operation("depth_to_space", partial(_describe, True))
-_SPACE_TO_DEPTH = operation("space_to_depth", partial(_describe, False))
-_PIXEL_SHUFFLE = operation("pixel_shuffle", _describe_pixel_shuffle)
-_PIXEL_UNSHUFFLE = operation("pixel_unshuffle", _describe_pixel_unshuffle)
+def _multiples(sizes: tuple[int, ...], unit: int) -> tuple[int, ...]:
+    """Chunk sizes with each boundary moved down to a multiple of `unit`."""
+    bounds = sorted({0, *(bound - bound % unit for bound in itertools.accumulate(sizes))})
+    return tuple(high - low for low, high in itertools.pairwise(bounds)) or (0,)
 
 
+def _on_chunks(to_space: bool, call: ChunkedCall) -> Any:
+    """Chunk boundaries move to whole blocks."""
+    x, options = call.x, call.options
+    if "format" in options:
+        block, format = options["block_size"], letters("format", options["format"])
+        neighbouring = choice("mode", options["mode"], MODES)
+    else:
+        (block,), format, neighbouring = options.values(), "fyx".rjust(x.ndim, "b"), True
+    volume = block ** sum(letter in "zyx" for letter in format)
+    # How many items of each axis go together, before the shuffle and after it.
+    deep, wide = {"f": volume}, dict.fromkeys("zyx", block)
+    before, after = (deep, wide) if to_space else (wide, deep)
+    source, result = [], []
+    for letter, sizes in zip(format, x.chunks, strict=True):
+        # In mode DCR, one block's channels lie all along the feature axis.
+        whole = letter == "f" and not neighbouring
+        unit = before.get(letter, 1)
+        source.append(_multiples((sum(sizes),) if whole else sizes, unit))
+        result.append(tuple(size // unit * after.get(letter, 1) for size in source[-1]))
+    call.x = call.rechunked(x, tuple(source))
+    return call.chunkwise(tuple(result))
+
+
+@declare(
+    partial(_describe, True),
+    reference=reference.depth_to_space,
+    accuracy=Accuracy.EXACT,
+    example=lambda samples: ((samples.maps, 2, "NCHW"), {}),
+    on_chunks=partial(_on_chunks, True),
+)
 def depth_to_space(
     x: ArrayT, block_size: int, format: str, *, mode: str = "DCR", out: ArrayT | None = None
 ) -> ArrayT:
@@ -99,9 +134,16 @@ def depth_to_space(
     With blocks of r and C output channels, output (c, h*r + i, w*r + j) is input channel
     (i*r + j)*C + c in mode "DCR" (TensorFlow's), and c*r*r + i*r + j in mode "CRD" (PyTorch's).
     """
-    return CALLS[type(x)](_DEPTH_TO_SPACE, (x, out), (block_size, format, mode))
+    return CALLS[type(x)](depth_to_space, (x, out), (block_size, format, mode))
 
 
+@declare(
+    partial(_describe, False),
+    reference=reference.space_to_depth,
+    accuracy=Accuracy.EXACT,
+    example=lambda samples: ((samples.maps, 2, "NCHW"), {}),
+    on_chunks=partial(_on_chunks, False),
+)
 def space_to_depth(
     x: ArrayT, block_size: int, format: str, *, mode: str = "DCR", out: ArrayT | None = None
 ) -> ArrayT:
@@ -110,22 +152,36 @@ def space_to_depth(
     >>> space_to_depth(np.zeros((1, 6, 4, 3)), 2, "NHWC").shape
     (1, 3, 2, 12)
     """
-    return CALLS[type(x)](_SPACE_TO_DEPTH, (x, out), (block_size, format, mode))
+    return CALLS[type(x)](space_to_depth, (x, out), (block_size, format, mode))
 
 
+@declare(
+    _describe_pixel_shuffle,
+    reference=reference.pixel_shuffle,
+    accuracy=Accuracy.EXACT,
+    example=lambda samples: ((samples.maps, 2), {}),
+    on_chunks=partial(_on_chunks, True),
+)
 def pixel_shuffle(x: ArrayT, upscale_factor: int, *, out: ArrayT | None = None) -> ArrayT:
     """PyTorch's: `depth_to_space` in mode "CRD" on (..., C, H, W).
 
     >>> pixel_shuffle(np.arange(4).reshape(4, 1, 1), 2).tolist()
     [[[0, 1], [2, 3]]]
     """
-    return CALLS[type(x)](_PIXEL_SHUFFLE, (x, out), (upscale_factor,))
+    return CALLS[type(x)](pixel_shuffle, (x, out), (upscale_factor,))
 
 
+@declare(
+    _describe_pixel_unshuffle,
+    reference=reference.pixel_unshuffle,
+    accuracy=Accuracy.EXACT,
+    example=lambda samples: ((samples.maps, 2), {}),
+    on_chunks=partial(_on_chunks, False),
+)
 def pixel_unshuffle(x: ArrayT, downscale_factor: int, *, out: ArrayT | None = None) -> ArrayT:
     """The inverse of `pixel_shuffle`.
 
     >>> pixel_unshuffle(np.zeros((3, 4, 6)), 2).shape
     (12, 2, 3)
     """
-    return CALLS[type(x)](_PIXEL_UNSHUFFLE, (x, out), (downscale_factor,))
+    return CALLS[type(x)](pixel_unshuffle, (x, out), (downscale_factor,))

@@ -2,41 +2,33 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..call import CALLS
-from ..layout import Array, Shape
-from ..operation import Job, operation
-from ..problems import FLOAT32, FLOAT64, reduction
-from . import operands
-from .arguments import ArrayT, AxisLike, as_dtype, axis_numbers, flag
-from .operands import Operand
-
-
-def float_type(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
-    """The dtype of a result computed from arrays of these dtypes."""
-    floats = {
-        dtype if operands.kind(dtype) == "f" else FLOAT32 if dtype.itemsize <= 2 else FLOAT64
-        for dtype in dtypes
-    }
-    return floats.pop() if len(floats) == 1 else working_type(*floats)
-
-
-def working_type(*floats: np.dtype[Any]) -> np.dtype[Any]:
-    return FLOAT64 if FLOAT64 in floats else FLOAT32
+from .. import reference
+from ..calls.call import CALLS
+from ..core.dtypes import BOOL, INT64, DType, as_dtype, check_kind
+from ..core.expression import Each, Expression, Load, Reducer, load, multiply_add, reduced
+from ..core.formula import Formula
+from ..core.layout import Array, Shape
+from ..core.operation import Accuracy, Job, declare, pair
+from ..core.problems import reduction
+from . import operands, softmax_chunks
+from .arguments import ArrayT, AxisLike, axis_numbers, flag
+from .operands import Input, Operand, Output, Single, Values, float_type, working_type
 
 
 class Logits(NamedTuple):
     """`x * scale + bias` inside `where`, and the types that follow from it."""
 
     x: Array
-    modifiers: dict[str, Array | None]
-    dtype: np.dtype[Any]
-    real: np.dtype[Any]
+    modifiers: dict[str, Array]
+    dtype: DType
+    real: DType
 
 
 def _logits(
@@ -44,10 +36,12 @@ def _logits(
 ) -> Logits:
     x = operands.array(x, "bif")
     natural = float_type(x.dtype)
-    if isinstance(b, Array):
-        natural = float_type(x.dtype, operands.array(b, "bif").dtype)
-    result = natural if dtype is None else operands.check_kind("dtype", as_dtype(dtype), "f")
+    if isinstance(b, Array) or (b and b.shape):
+        natural = float_type(x.dtype, check_kind("b", b.dtype, "bif"))
+    result = natural if dtype is None else check_kind("dtype", as_dtype(dtype), "f")
     real = working_type(natural, result)
+    if not (scale or bias or where or b):
+        return Logits(x, {}, result, real)
     if b is not None:
         try:
             x = x.broadcast(np.broadcast_shapes(x.shape, b.shape))
@@ -56,21 +50,58 @@ def _logits(
     modifiers = {
         "SCALE": operands.scalar(scale, real),
         "BIAS": operands.values(bias, real),
-        "WHERE": operands.values(where, operands.BOOL, most=1, kinds="b"),
+        "WHERE": operands.values(where, BOOL, most=1, kinds="b"),
         "WEIGHT": operands.values(b, real, most=1),
     }
-    for modifier in filter(None, modifiers.values()):
+    given = {name: modifier for name, modifier in modifiers.items() if modifier}
+    for modifier in given.values():
         modifier.broadcast(x.shape)
-    return Logits(x, modifiers, result, real)
+    return Logits(x, given, result, real)
+
+
+def _inputs(real: DType, *modifiers: str) -> list[Expression]:
+    """A reducer's: the logit, and the mask if there is one."""
+    z = load("X", real)
+    if "SCALE" in modifiers or "BIAS" in modifiers:
+        scale = load("SCALE", real, Each.CALL) if "SCALE" in modifiers else 1
+        z = multiply_add(z, scale, load("BIAS", real) if "BIAS" in modifiers else 0)
+    return [z, load("WHERE", BOOL)] if "WHERE" in modifiers else [z]
+
+
+@cache
+def _normalizing(name: str, fields: int, real: DType, *modifiers: str) -> Formula:
+    reducer = Reducer("softmax.cuh", name, fields * real.itemsize)
+    return Formula({"OUT": reduced(reducer, "emit", real, *_inputs(real, *modifiers))})
+
+
+@cache
+def _log_of_sum(real: DType, signed: bool, *modifiers: str) -> Formula:
+    weights, inputs = (Load("WEIGHT", Each.ITEM),), _inputs(real, *modifiers)
+    reducer = Reducer("log_sum.cuh", "LogSumExp", 3 * real.itemsize, loads=weights)
+    if "WEIGHT" in modifiers:
+        reducer = reducer._replace(item_registers=1)
+    methods = {"RESULT": "log_of_magnitude", "SIGN": "sign"} if signed else {"RESULT": "log"}
+    return Formula({name: reduced(reducer, each, real, *inputs) for name, each in methods.items()})
+
+
+@cache
+def _first_maximum(real: DType, *modifiers: str) -> Formula:
+    size, inputs = 16 + 2 * real.itemsize, _inputs(real, *modifiers)
+    reducer = Reducer(
+        "softmax_argmax.cuh", "SoftmaxArgmax", size, item_registers=0.25, numbered=True
+    )
+    index = reduced(reducer, "index", INT64, *inputs)
+    return Formula({"INDEX": index, "PROBABILITY": reduced(reducer, "probability", real, *inputs)})
 
 
 def _describe_normalize(
-    policy: str,
-    x: Operand,
-    scale: Operand,
-    bias: Operand,
-    where: Operand,
-    out: Operand,
+    reducer: str,
+    fields: int,
+    x: Input,
+    scale: Values,
+    bias: Values,
+    where: Single,
+    out: Output,
     *,
     axis: Any,
     format: Any,
@@ -79,8 +110,8 @@ def _describe_normalize(
     x, modifiers, dtype, real = _logits(x, scale, bias, where, dtype)
     along = axis_numbers(axis, format, len(x.shape))
     out = operands.result(out, x.shape, dtype, x.memory_order())
-    cast = {"X": x, "OUT": out, **modifiers}
-    todo = [reduction(policy, real, cast, along)] if x.size else []
+    formula = _normalizing(reducer, fields, real, *modifiers)
+    todo = [reduction(formula, {"X": x, "OUT": out, **modifiers}, along)] if x.high else []
     return Job([out], todo, list(modifiers.values()), may_replace=("x",))
 
 
@@ -95,13 +126,13 @@ def _order_without(x: Array, axes: list[int]) -> list[int] | None:
 
 
 def _describe_logsumexp(
-    a: Operand,
-    b: Operand,
-    scale: Operand,
-    bias: Operand,
-    where: Operand,
-    out: Operand,
-    out_sign: Operand,
+    a: Input,
+    b: Single,
+    scale: Values,
+    bias: Values,
+    where: Single,
+    out: Output,
+    out_sign: Output,
     *,
     axis: Any,
     keepdims: Any,
@@ -118,18 +149,22 @@ def _describe_logsumexp(
     if flag("return_sign", return_sign):
         results.append(operands.result(out_sign, shape, dtype, order, "out_sign"))
     views = [result if keepdims else result.expand(along) for result in results]
-    cast = {"X": x, **modifiers, **dict(zip(("RESULT", "EXTRA"), views, strict=False))}
-    todo = [reduction("LogSumExp", real, cast, along)] if results[0].size else []
+    arrays = {"X": x, **modifiers, **dict(zip(("RESULT", "SIGN"), views, strict=False))}
+    todo = (
+        [reduction(_log_of_sum(real, bool(return_sign), *modifiers), arrays, along)]
+        if results[0].size
+        else []
+    )
     return Job(results, todo, list(modifiers.values()))
 
 
 def _describe_argmax(
-    x: Operand,
-    scale: Operand,
-    bias: Operand,
-    where: Operand,
-    out_index: Operand,
-    out_probability: Operand,
+    x: Input,
+    scale: Values,
+    bias: Values,
+    where: Single,
+    out_index: Output,
+    out_probability: Output,
     *,
     axis: Any,
     index_dtype: Any,
@@ -138,8 +173,10 @@ def _describe_argmax(
 ) -> Job:
     x, modifiers, dtype, real = _logits(x, scale, bias, where, dtype)
     along = axis_numbers(axis, format, len(x.shape))
-    index_dtype = operands.check_kind("index_dtype", as_dtype(index_dtype), "i")
-    length = int(np.prod([x.shape[axis] for axis in along]))
+    index_dtype = (
+        INT64 if index_dtype is None else check_kind("index_dtype", as_dtype(index_dtype), "i")
+    )
+    length = prod([x.shape[axis] for axis in along])
     if not length:
         raise ValueError(f"axis {axis!r} is empty, so it has no maximum")
     if length - 1 > np.iinfo(index_dtype).max:
@@ -147,59 +184,23 @@ def _describe_argmax(
     shape, order = _without(x.shape, along), _order_without(x, along)
     index = operands.result(out_index, shape, index_dtype, order, "out_index")
     probability = operands.result(out_probability, shape, dtype, order, "out_probability")
-    cast = {"X": x, **modifiers, "RESULT": index.expand(along), "EXTRA": probability.expand(along)}
-    todo = [reduction("SoftmaxArgmax", real, cast, along, numbered=True)] if x.size else []
+    arrays = {
+        "X": x,
+        **modifiers,
+        "INDEX": index.expand(along),
+        "PROBABILITY": probability.expand(along),
+    }
+    todo = [reduction(_first_maximum(real, *modifiers), arrays, along)] if x.size else []
     return Job([index, probability], todo, list(modifiers.values()))
 
 
-_SOFTMAX = operation("softmax", partial(_describe_normalize, "Softmax"))
-_LOG_SOFTMAX = operation("log_softmax", partial(_describe_normalize, "LogSoftmax"))
-_LOGSUMEXP = operation("logsumexp", _describe_logsumexp)
-_ARGMAX = operation("softmax_argmax", _describe_argmax)
-
-
-def softmax(
-    x: ArrayT,
-    axis: AxisLike = None,
-    *,
-    scale: Any = None,
-    bias: Any = None,
-    where: Any = None,
-    format: str | None = None,
-    dtype: DTypeLike | None = None,
-    out: ArrayT | None = None,
-) -> ArrayT:
-    """`exp(z) / sum(exp(z))` over `axis`, where `z = x * scale + bias`.
-
-    >>> softmax(np.log([[1.0, 3.0], [2.0, 2.0]]), axis=-1).round(6).tolist()
-    [[0.25, 0.75], [0.5, 0.5]]
-
-    `axis` is an integer, a tuple, letters of `format`, or None for the whole array. `bias` and the
-    bool mask `where` broadcast to `x`; entries outside the mask count for nothing and give 0.
-    `out` may be `x` itself.
-    """
-    return CALLS[type(x)](_SOFTMAX, (x, scale, bias, where, out), (axis, format, dtype))
-
-
-def log_softmax(
-    x: ArrayT,
-    axis: AxisLike = None,
-    *,
-    scale: Any = None,
-    bias: Any = None,
-    where: Any = None,
-    format: str | None = None,
-    dtype: DTypeLike | None = None,
-    out: ArrayT | None = None,
-) -> ArrayT:
-    """The logarithm of `softmax`, with the same arguments. Tiny results keep their digits.
-
-    >>> f"{log_softmax(np.float32([0, -18, -18]))[0]:.3e}"
-    '-3.046e-08'
-    """
-    return CALLS[type(x)](_LOG_SOFTMAX, (x, scale, bias, where, out), (axis, format, dtype))
-
-
+@declare(
+    _describe_logsumexp,
+    reference=reference.logsumexp,
+    accuracy=Accuracy.LOG_SUM,
+    example=lambda samples: ((samples.rows, 0), {}),
+    on_chunks=softmax_chunks.log_of_sum,
+)
 def logsumexp(
     a: Any,
     axis: AxisLike = None,
@@ -224,15 +225,77 @@ def logsumexp(
     """
     options = (axis, keepdims, return_sign, format, dtype)
     return CALLS[type(a)](
-        _LOGSUMEXP, (a, b, scale, bias, where, *_LOGSUMEXP.pair(out, return_sign)), options
+        logsumexp, (a, b, scale, bias, where, *pair("logsumexp", out, return_sign)), options
     )
 
 
+@declare(
+    partial(_describe_normalize, "Softmax", 2),
+    reference=reference.softmax,
+    accuracy=Accuracy.PROBABILITY,
+    example=lambda samples: ((samples.rows, -1), {"scale": 0.5, "where": samples.rows > -3}),
+    on_chunks=partial(softmax_chunks.normalize, logsumexp, False),
+)
+def softmax(
+    x: ArrayT,
+    axis: AxisLike = None,
+    *,
+    scale: Any = None,
+    bias: Any = None,
+    where: Any = None,
+    format: str | None = None,
+    dtype: DTypeLike | None = None,
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """`exp(z) / sum(exp(z))` over `axis`, where `z = x * scale + bias`.
+
+    >>> softmax(np.log([[1.0, 3.0], [2.0, 2.0]]), axis=-1).round(6).tolist()
+    [[0.25, 0.75], [0.5, 0.5]]
+
+    `axis` is an integer, a tuple, letters of `format`, or None for the whole array. `bias` and the
+    bool mask `where` broadcast to `x`; entries outside the mask count for nothing and give 0.
+    `out` may be `x` itself.
+    """
+    return CALLS[type(x)](softmax, (x, scale, bias, where, out), (axis, format, dtype))
+
+
+@declare(
+    partial(_describe_normalize, "LogSoftmax", 3),
+    reference=reference.log_softmax,
+    accuracy=Accuracy.PROBABILITY,
+    example=lambda samples: ((samples.maps, 1), {}),
+    on_chunks=partial(softmax_chunks.normalize, logsumexp, True),
+)
+def log_softmax(
+    x: ArrayT,
+    axis: AxisLike = None,
+    *,
+    scale: Any = None,
+    bias: Any = None,
+    where: Any = None,
+    format: str | None = None,
+    dtype: DTypeLike | None = None,
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """The logarithm of `softmax`, with the same arguments. Tiny results keep their digits.
+
+    >>> f"{log_softmax(np.float32([0, -18, -18]))[0]:.3e}"
+    '-3.046e-08'
+    """
+    return CALLS[type(x)](log_softmax, (x, scale, bias, where, out), (axis, format, dtype))
+
+
+@declare(
+    _describe_argmax,
+    reference=reference.softmax_argmax,
+    accuracy=Accuracy.PROBABILITY,
+    example=lambda samples: ((samples.maps, 1), {}),
+)
 def softmax_argmax(
     x: ArrayT,
     axis: AxisLike,
     *,
-    index_dtype: DTypeLike = "int64",
+    index_dtype: DTypeLike | None = None,
     scale: Any = None,
     bias: Any = None,
     where: Any = None,
@@ -249,4 +312,6 @@ def softmax_argmax(
     index 0, with probability 0. Several axes are numbered together in C order.
     """
     options = (axis, index_dtype, format, dtype)
-    return CALLS[type(x)](_ARGMAX, (x, scale, bias, where, *_ARGMAX.pair(out)), options)
+    return CALLS[type(x)](
+        softmax_argmax, (x, scale, bias, where, *pair("softmax_argmax", out)), options
+    )

@@ -3,38 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from ..call import CALLS
-from ..layout import Array, Shape
-from ..operation import Job, operation
+from .. import reference
+from ..calls.call import CALLS
+from ..core.layout import Shape
+from ..core.operation import Accuracy, Job, View, declare
 from . import operands
-from .arguments import ArrayT, Integers, integer, plain
+from .arguments import ArrayT, Integers, integer
 from .copies import copy_job, movable
-from .operands import Operand
+from .operands import Input, Output
+
+if TYPE_CHECKING:
+    from ..arrays.dask_arrays import ChunkedCall
 
 Bounds = Iterable[int | None]
 Mask = int | Integers
 
 
-def _entries(name: str, value: Any) -> list[int | None]:
-    entries = plain(value)
+def _entries(name: str, entries: Any) -> list[int | None]:
     if not isinstance(entries, list | tuple | range):
-        raise TypeError(f"{name} must be a sequence of integers, not {value!r}")
-    return [
-        entry if entry is None or type(entry) is int else integer(f"each entry of {name}", entry)
-        for entry in entries
-    ]
+        raise TypeError(f"{name} must be a sequence of integers, not {entries!r}")
+    for entry in entries:
+        if type(entry) is not int and entry is not None:
+            integer(f"each entry of {name}", entry)
+    return list(entries)
 
 
-def _bits(name: str, value: Any) -> int:
-    mask = plain(value)
+def _bits(name: str, mask: Any) -> int:
     if not isinstance(mask, list | tuple):
         return integer(name, mask, least=0)
-    bits = [plain(bit) for bit in mask]
-    if any(not isinstance(bit, int) or bit not in (0, 1) for bit in bits):
-        raise ValueError(f"{name} must be a bit field or a list of 0 and 1, not {value!r}")
-    return sum([bit << position for position, bit in enumerate(bits)])
+    if any(not isinstance(bit, int) or bit not in (0, 1) for bit in mask):
+        raise ValueError(f"{name} must be a bit field or a list of 0 and 1, not {mask!r}")
+    return sum([bit << position for position, bit in enumerate(mask)])
 
 
 def basic_index(
@@ -92,26 +94,17 @@ def basic_index(
     return index
 
 
-def _indexed(x: Array, index: list[int | slice | None]) -> Array:
-    shape, strides, offset, axis = [], [], 0, 0
-    for entry in index:
-        if entry is None:
-            shape.append(1)
-            strides.append(0)
-            continue
-        if isinstance(entry, slice):
-            taken = range(x.shape[axis])[entry]
-            shape.append(len(taken))
-            strides.append(taken.step * x.strides[axis] if len(taken) > 1 else 0)
-            entry = taken.start
-        offset += entry * x.strides[axis]
-        axis += 1
-    return x.view((*shape, *x.shape[axis:]), (*strides, *x.strides[axis:]), offset)
+def _slices(shape: Shape, begin: Any, end: Any, strides: Any, masks: Any) -> list[slice] | None:
+    """The index of a plain crop, which may move at every call, in a fifth of the time."""
+    if strides is not None or not type(begin) is type(end) in (tuple, list):
+        return None
+    plain = {*map(type, (*begin, *end, *masks))} == {int} and not any(masks)
+    return list(map(slice, begin, end)) if plain and len(begin) == len(end) <= len(shape) else None
 
 
-def _describe(
-    x: Operand,
-    out: Operand,
+def _select(
+    shape: Shape,
+    steps: Shape,
     *,
     begin: Any,
     end: Any,
@@ -121,16 +114,58 @@ def _describe(
     ellipsis_mask: Any,
     new_axis_mask: Any,
     shrink_axis_mask: Any,
-) -> Job:
+) -> View:
+    masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    extents, taken_steps, offset, axis = [], [], 0, 0
+    index = _slices(shape, begin, end, strides, masks) or basic_index(
+        shape, begin, end, strides, *masks
+    )
+    for entry in index:
+        if entry is None:
+            extents.append(1)
+            taken_steps.append(0)
+            continue
+        if isinstance(entry, slice):
+            taken = range(shape[axis])[entry]
+            extents.append(len(taken))
+            taken_steps.append(taken.step * steps[axis] if len(taken) > 1 else 0)
+            entry = taken.start if taken else 0
+        offset += entry * steps[axis]
+        axis += 1
+    return (*extents, *shape[axis:]), (*taken_steps, *steps[axis:]), offset
+
+
+def _describe(x: Input, out: Output) -> Job:
     x = movable(x)
-    masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-    source = _indexed(x, basic_index(x.shape, begin, end, strides, *masks))
-    return copy_job(source, operands.result(out, source.shape, x.dtype))
+    return copy_job(x, operands.result(out, x.shape, x.dtype))
 
 
-_STRIDED_SLICE = operation("strided_slice", _describe, takes_lists=True)
+def _on_chunks(call: ChunkedCall) -> Any:
+    """Dask indexes by views, a task for each chunk. What it can leave to the copy saves those."""
+    x, inner = call.x, list[Any]()
+    outer, blocks = [], iter(x.numblocks)
+    for entry in basic_index(x.shape, **call.options):
+        whole = entry is not None and next(blocks) == 1 and isinstance(entry, slice)
+        outer.append(slice(None) if whole else entry)
+        if not isinstance(entry, int):
+            inner.append(entry if whole else slice(None))
+    view = x if all(entry == slice(None) for entry in outer) else x[tuple(outer)]
+    inner += [slice(None)] * (view.ndim - len(inner))
+    pairs = zip(view.chunks, inner, strict=True)
+    chunks = tuple(tuple(len(range(size)[entry]) for size in sizes) for sizes, entry in pairs)
+    bounds = ([getattr(entry, part) for entry in inner] for part in ("start", "stop", "step"))
+    function = partial(call.function, **dict(zip(("begin", "end", "strides"), bounds, strict=True)))
+    return call.map(function, view, {}, call.dtype, chunks)
 
 
+@declare(
+    _describe,
+    select=_select,
+    reference=reference.strided_slice,
+    accuracy=Accuracy.EXACT,
+    example=lambda samples: ((samples.frame, [3, 80, None], [60, 1, None], [1, -2, -1]), {}),
+    on_chunks=_on_chunks,
+)
 def strided_slice(
     x: ArrayT,
     begin: Bounds,
@@ -154,4 +189,4 @@ def strided_slice(
     list of 0 and 1, and numbers entries, not axes. Bounds on a GPU are read back, which waits.
     """
     masks = (begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask)
-    return CALLS[type(x)](_STRIDED_SLICE, (x, out), (begin, end, strides, *masks))
+    return CALLS[type(x)](strided_slice, (x, out), (begin, end, strides, *masks))

@@ -1,4 +1,4 @@
-"""Every function in plain NumPy: the path for host arrays, and the oracle for the kernels.
+"""The functions that NumPy lacks, in NumPy: the path for host arrays, and the kernels' oracle.
 
 Nothing here imports the rest of cupyops, so a fault there cannot hide by being repeated here.
 Arguments are taken to be valid: the public functions check them first.

@@ -149,7 +149,7 @@ def softmax_argmax(
     x: ArrayLike,
     axis: Any,
     *,
-    index_dtype: DTypeLike = "int64",
+    index_dtype: DTypeLike | None = None,
     scale: Any = None,
     bias: ArrayLike | None = None,
     where: ArrayLike | None = None,
@@ -173,7 +173,7 @@ def softmax_argmax(
             probability = np.where(inside.any(axes), probability, 0)
         index_out, probability_out = (None, None) if out is None else out
         return (
-            deliver_reduced(index, index_dtype, index_out),
+            deliver_reduced(index, "int64" if index_dtype is None else index_dtype, index_out),
             deliver_reduced(probability, dtype, probability_out),
         )
 

@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .. import reference
+from ..core.dtypes import as_dtype, names_a_dtype
+from ..core.operation import OPERATIONS, Accuracy, Operation, operation_of
 from ..reference.arithmetic import multiply_add, total
 from ..reference.casts import is_whole
 from ..reference.conventions import Array, float_types, is_float, reduced_axes
 from ..reference.labels import as_integers
 from ..reference.training import gradient_type
-from .tolerances import allowance, has_same_bits, has_same_value, is_close, require, unit
+from . import reductions
+from .tolerances import (
+    allowance,
+    has_same_bits,
+    has_same_value,
+    is_close,
+    require,
+    require_types,
+    unit,
+)
 
 Arguments = dict[str, Any]
 
@@ -25,24 +38,26 @@ def assert_matches(op: Callable[..., Any], result: Any, /, *args: Any, **kwargs:
     Every array is a NumPy array, and none is written. For `copyto`, `result` is the destination
     after the call.
     """
-    name = op.__name__
-    arguments = bind(op, args, kwargs)
-    arguments.pop("out", None)
+    operation, given = declaration(op), bind(op, args, kwargs)
+    arguments = {name: as_dtype(v) if names_a_dtype(v) else v for name, v in given.items()}
     results = [np.asarray(each) for each in (result if isinstance(result, tuple) else [result])]
-    with np.errstate(all="ignore"):
-        _CHECKS.get(name, _check_exact)(name, results, arguments)
+    out = arguments.pop("out", None)
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        if operation.accuracy in reductions.CLASSES:
+            reductions.check(operation, results, arguments, out)
+        else:
+            _CHECKS[operation.accuracy](operation, results, arguments)
+
+
+def declaration(op: Callable[..., Any]) -> Operation:
+    """Another implementation is checked as the op whose name it has."""
+    namesakes = [each for each in OPERATIONS.values() if each.name == getattr(op, "__name__", "")]
+    return namesakes[0] if namesakes else operation_of(op)
 
 
 def bind(op: Callable[..., Any], args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
     """The arguments that were given, each under its name."""
-    return dict(inspect.signature(getattr(reference, op.__name__)).bind(*args, **kwargs).arguments)
-
-
-def _require_types(name: str, results: list[Array], *wanted: tuple[Any, Any]) -> None:
-    found = [(each.shape, each.dtype) for each in results]
-    expected = [(shape, np.dtype(dtype)) for shape, dtype in wanted]
-    if found != expected:
-        raise AssertionError(f"{name}: got the shapes and dtypes {found}, not {expected}")
+    return dict(inspect.signature(declaration(op).function).bind(*args, **kwargs).arguments)
 
 
 def _require_close(what: str, result: Array, exact: Any, magnitude: Any, working: np.dtype) -> None:
@@ -61,20 +76,20 @@ def _take_logits(x: Array, arguments: Arguments, working: np.dtype) -> Array:
     return _widen(z, working)
 
 
-def _check_softmax(name: str, results: list[Array], arguments: Arguments) -> None:
+def _check_softmax(op: Operation, results: list[Array], arguments: Arguments) -> None:
     x = np.asarray(arguments.pop("x"))
     dtype, working = float_types(x, dtype=arguments.pop("dtype", None))
-    exact = getattr(reference, name)(_take_logits(x, arguments, working), **arguments)
-    if name == "softmax_argmax":
+    exact = op.reference(_take_logits(x, arguments, working), **arguments)
+    if isinstance(exact, tuple):
         index, exact = exact
-        _require_types(name, results, (index.shape, index.dtype), (exact.shape, dtype))
-        require(results[0] == index, f"{name} (index)", results[0], index)
+        require_types(op.name, results, (index.shape, index.dtype), (exact.shape, dtype))
+        require(results[0] == index, f"{op.name} (index)", results[0], index)
     else:
-        _require_types(name, results, (exact.shape, dtype))
-    _require_close(name, results[-1], exact, np.abs(exact), working)
+        require_types(op.name, results, (exact.shape, dtype))
+    _require_close(op.name, results[-1], exact, np.abs(exact), working)
 
 
-def _check_logsumexp(name: str, results: list[Array], arguments: Arguments) -> None:
+def _check_logsumexp(op: Operation, results: list[Array], arguments: Arguments) -> None:
     a, b = np.asarray(arguments.pop("a")), arguments.pop("b", None)
     inputs = [a] if b is None or np.isscalar(b) else [a, np.asarray(b)]
     dtype, working = float_types(*inputs, dtype=arguments.pop("dtype", None))
@@ -82,7 +97,7 @@ def _check_logsumexp(name: str, results: list[Array], arguments: Arguments) -> N
     z, b = _take_logits(a, arguments, working), None if b is None else _widen(b, working)
     signed = bool(arguments.pop("return_sign", False))
     log, sign = reference.logsumexp(z, b=b, return_sign=True, **arguments)
-    _require_types(name, results, *[(log.shape, dtype)] * (1 + signed))
+    require_types(op.name, results, *[(log.shape, dtype)] * (1 + signed))
 
     exact = log if signed else np.where(sign < 0, np.nan, log)
     size = np.maximum(np.abs(log), _cancelling(z, b, arguments).reshape(log.shape))
@@ -99,7 +114,7 @@ def _check_logsumexp(name: str, results: list[Array], arguments: Arguments) -> N
         else:
             good = good | (np.isnan(results[0]) & (share < allowed))
         good = good | (np.abs(found - share) <= allowed)
-    require(good, f"{name} (or its sign)" if signed else name, results[0], exact)
+    require(good, f"{op.name} (or its sign)" if signed else op.name, results[0], exact)
 
 
 def _cancelling(z: Array, b: Array | None, arguments: Arguments) -> Array:
@@ -115,23 +130,25 @@ def _cancelling(z: Array, b: Array | None, arguments: Arguments) -> Array:
     return np.asarray(np.minimum(1, size))
 
 
-def _check_backward(name: str, results: list[Array], arguments: Arguments) -> None:
+def _check_backward(
+    of_probabilities: bool, op: Operation, results: list[Array], arguments: Arguments
+) -> None:
     grad, y, scale = np.asarray(arguments["grad"]), np.asarray(arguments["y"]), 1.0
     dtype, working = float_types(grad, y)
     if arguments.get("scale") is not None:
         scale = _widen(arguments["scale"], working).item()
     grad, y, axes = _widen(grad, working), _widen(y, working), arguments["axis"]
-    exact = getattr(reference, name)(grad, y, axes, scale=scale)
-    _require_types(name, results, (exact.shape, dtype))
+    exact = op.reference(grad, y, axes, scale=scale)
+    require_types(op.name, results, (exact.shape, dtype))
     size, axes = np.abs(grad), reduced_axes(axes, y.ndim)
-    if name == "softmax_backward":
+    if of_probabilities:
         size = np.abs(y) * (size + total(np.asarray(size * np.abs(y)), axes))
     else:
         size = size + np.exp(y) * total(np.asarray(size), axes)
-    _require_close(name, results[0], exact, abs(scale) * size, working)
+    _require_close(op.name, results[0], exact, abs(scale) * size, working)
 
 
-def _check_cross_entropy(name: str, results: list[Array], arguments: Arguments) -> None:
+def _check_cross_entropy(op: Operation, results: list[Array], arguments: Arguments) -> None:
     logits = np.asarray(arguments.pop("logits"))
     dtype, working = float_types(logits)
     for operand in ("weight", "label_smoothing", "grad_scale"):
@@ -144,13 +161,13 @@ def _check_cross_entropy(name: str, results: list[Array], arguments: Arguments) 
         dtype = gradient_type(
             dtype, arguments.get("reduction", "mean"), arguments.get("grad_scale")
         )
-        _require_types(name, results, (loss.shape, working), (grad.shape, dtype))
+        require_types(op.name, results, (loss.shape, working), (grad.shape, dtype))
         size = _gradient_terms(logits, arguments)
-        _require_close(f"{name} (gradient)", results[1], grad, size, working)
+        _require_close(f"{op.name} (gradient)", results[1], grad, size, working)
     else:
-        _require_types(name, results, (loss.shape, working))
+        require_types(op.name, results, (loss.shape, working))
     may_cancel = arguments.get("weight") is not None and (arguments["weight"] < 0).any()
-    _require_close(name, results[0], loss, np.maximum(float(may_cancel), np.abs(loss)), working)
+    _require_close(op.name, results[0], loss, np.maximum(float(may_cancel), np.abs(loss)), working)
 
 
 def _gradient_terms(logits: Array, arguments: Arguments) -> Array:
@@ -174,9 +191,9 @@ def _gradient_terms(logits: Array, arguments: Arguments) -> Array:
     return np.moveaxis(np.where(ignored[..., None], 0, size), -1, axis)
 
 
-def _check_convert(name: str, results: list[Array], arguments: Arguments) -> None:
+def _check_convert(op: Operation, results: list[Array], arguments: Arguments) -> None:
     expected = reference.convert(**arguments)
-    _require_types(name, results, (expected.shape, expected.dtype))
+    require_types(op.name, results, (expected.shape, expected.dtype))
     (result,) = results
     operands = np.asarray(arguments["x"]), arguments.get("scale"), arguments.get("offset")
     if is_float(result.dtype):
@@ -187,35 +204,33 @@ def _check_convert(name: str, results: list[Array], arguments: Arguments) -> Non
         good = (gap == 0) | (gap == 1)
     else:
         good = has_same_bits(result, expected)
-    require(good, name, result, expected)
+    require(good, op.name, result, expected)
 
 
-def _check_cast(name: str, results: list[Array], arguments: Arguments) -> None:
-    if name == "copyto":
+def _check_cast(op: Operation, results: list[Array], arguments: Arguments) -> None:
+    if op.outputs:
         source, expected = arguments["src"], np.empty_like(arguments.pop("dst"))
         reference.copyto(expected, **arguments)
     else:
         source, expected = arguments["a"], reference.ascontiguousarray(**arguments)
-    _require_types(name, results, (expected.shape, expected.dtype))
+    require_types(op.name, results, (expected.shape, expected.dtype))
     compare = has_same_bits if np.asarray(source).dtype == expected.dtype else has_same_value
-    require(compare(results[0], expected), name, results[0], expected)
+    require(compare(results[0], expected), op.name, results[0], expected)
 
 
-def _check_exact(name: str, results: list[Array], arguments: Arguments) -> None:
-    expected = getattr(reference, name)(**arguments)
-    _require_types(name, results, (expected.shape, expected.dtype))
-    require(has_same_bits(results[0], expected), name, results[0], expected)
+def _check_exact(op: Operation, results: list[Array], arguments: Arguments) -> None:
+    expected = op.reference(**arguments)
+    require_types(op.name, results, (expected.shape, expected.dtype))
+    require(has_same_bits(results[0], expected), op.name, results[0], expected)
 
 
-_CHECKS = {
-    "softmax": _check_softmax,
-    "log_softmax": _check_softmax,
-    "softmax_argmax": _check_softmax,
-    "logsumexp": _check_logsumexp,
-    "softmax_backward": _check_backward,
-    "log_softmax_backward": _check_backward,
-    "cross_entropy": _check_cross_entropy,
-    "convert": _check_convert,
-    "copyto": _check_cast,
-    "ascontiguousarray": _check_cast,
+_CHECKS: dict[Accuracy, Callable[[Operation, list[Array], Arguments], None]] = {
+    Accuracy.EXACT: _check_exact,
+    Accuracy.CAST: _check_cast,
+    Accuracy.ONE_UNIT: _check_convert,
+    Accuracy.PROBABILITY: _check_softmax,
+    Accuracy.LOG_SUM: _check_logsumexp,
+    Accuracy.PROBABILITY_GRADIENT: partial(_check_backward, True),
+    Accuracy.LOG_GRADIENT: partial(_check_backward, False),
+    Accuracy.LOSS: _check_cross_entropy,
 }

@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from ..calls.plan import configure
+from ..core.operation import Kind
 from ..reference.conventions import Array
-from .accuracy import assert_matches, bind
+from .accuracy import assert_matches, bind, declaration
 
-# These are uploaded even when given as lists, or the call would run the reference.
-_INPUTS = {"x", "a", "grad", "y", "logits", "labels", "indices"}
-_ARRAYS = _INPUTS | {"b", "bias", "where", "weight", "scale", "offset", "src", "dst", "out"}
 # The largest alignment that a kernel's plan depends on.
 _SECTOR = 32
 
@@ -31,21 +30,23 @@ def assert_parity(
     raises `unittest.SkipTest`.
     """
     cupy = _import_cupy()
-    given = bind(op, args, kwargs)
-    for name in _INPUTS & given.keys():
-        if not isinstance(given[name], cupy.ndarray):
+    given, kinds = bind(op, args, kwargs), declaration(op).operands
+    arrays = {"out"} | {name for name, kind in kinds.items() if kind is not Kind.NUMBER}
+    for name, kind in kinds.items():
+        # These are uploaded even when given as lists, or the call would run the reference.
+        if kind in (Kind.INPUT, Kind.LABELS) and not isinstance(given[name], cupy.ndarray):
             given[name] = np.asarray(given[name])
     mirrors = _Mirrors(cupy)
     host, device = dict(given), dict(given)
     for name, value in given.items():
         host[name] = _map(value, cupy.ndarray, lambda array: array.get())
-        if name in _ARRAYS:
+        if name in arrays:
             device[name] = _map(value, np.ndarray, mirrors.upload)
 
-    result = _call(cupy, op, device, kernel)
+    result = op(**device) if kernel is None else _force(cupy, op, device, arrays, kernel)
 
-    target = "dst" if "dst" in given else "out"
-    written = device["dst"] if target == "dst" else result
+    target = next((name for name, kind in kinds.items() if kind is Kind.TARGET), "out")
+    written = result if target == "out" else device[target]
     if not all(isinstance(each, cupy.ndarray) for each in _parts(written)):
         raise AssertionError(f"{op.__name__}: the result is not on the GPU: {written!r}")
     out = device.get("out")
@@ -73,15 +74,11 @@ def _import_cupy() -> Any:
     return cupy
 
 
-def _call(cupy: Any, op: Callable[..., Any], arguments: dict[str, Any], kernel: str | None) -> Any:
-    if kernel is None:
-        return op(**arguments)
-    from .. import configure
-
+def _force(cupy: Any, op: Any, arguments: dict[str, Any], names: set[str], kernel: str) -> Any:
     arrays = {
         name: value
         for name, value in arguments.items()
-        if name in _ARRAYS and any(isinstance(each, cupy.ndarray) for each in _parts(value))
+        if name in names and any(isinstance(each, cupy.ndarray) for each in _parts(value))
     }
     return configure(op, kernel=kernel, **arguments).run(**arrays)
 

@@ -68,3 +68,10 @@ def require(good: Any, what: str, result: Array, expected: Any) -> None:
             f"reference ({result.dtype}, shape {result.shape}); "
             f"at {first}, got {result[first]!r} for {np.asarray(expected)[first]!r}"
         )
+
+
+def require_types(name: str, results: list[Array], *wanted: tuple[Any, Any]) -> None:
+    found = [(each.shape, each.dtype) for each in results]
+    expected = [(shape, np.dtype(dtype)) for shape, dtype in wanted]
+    if found != expected:
+        raise AssertionError(f"{name}: got the shapes and dtypes {found}, not {expected}")

@@ -28,14 +28,15 @@ def load(name: str) -> Peer:
 
 
 def on_stored_arrays(
-    case: Case, body: Formula, view: Callable[[Any, Array], Array], store: Formula
-) -> Formula:
+    case: Case, body: Formula | None, view: Callable[[Any, Array], Array], store: Formula
+) -> Formula | None:
     """Wrap a formula to take its own views, which not every library can be handed.
 
     `view(operand, array)` takes a view and `store(destination, result)` writes a result.
     """
     operands = (case.input, *case.operands.values())
-    if not case.destination and not any(operand.index or operand.axes for operand in operands):
+    has_views = any(operand.index or operand.axes for operand in operands)
+    if body is None or not (case.destination or has_views):
         return body
 
     def function(*arrays: Array) -> Any:

@@ -13,7 +13,7 @@ LIBRARY = Library(cupy, cupyx.scipy.special, lambda x, dtype: x.astype(dtype, or
 INTO_DESTINATION = Library(cupy, cupyx.scipy.special, lambda x, dtype: x)
 
 
-def function(case: Case) -> Formula:
+def function(case: Case) -> Formula | None:
     def store(destination: Array, result: Array) -> Array:
         case.destination.view(destination)[...] = result
         return destination

@@ -18,6 +18,7 @@ from perf.formulas import (
     with_operands,
 )
 from perf.peers import Peer, on_stored_arrays
+from perf.peers.torch_reductions import spelling
 from perf.timing import synchronize
 
 
@@ -92,6 +93,7 @@ def _cross_entropy(case: Case, compiled: bool) -> Formula:
     (axis,), count = case.reduced_axes, case.length
     along, weight = class_shape(axis, len(case.shape)), gradient_scale(case)
     reduction, return_grad = case.options["reduction"], case.options["return_grad"]
+    gradient_dtype = getattr(torch, case.gradient_dtype.name)
 
     def cross_entropy(x: Tensor, labels: Tensor) -> Any:
         index = labels.unsqueeze(axis).long()
@@ -105,7 +107,7 @@ def _cross_entropy(case: Case, compiled: bool) -> Formula:
             grad = logs.exp() - hot.to(x.dtype)
         else:
             grad = logs.exp_().scatter_add_(axis, index, torch.full_like(index, -1, dtype=x.dtype))
-        return loss, affine(grad, weight, None)
+        return loss, affine(grad.to(gradient_dtype), weight, None)
 
     return cross_entropy
 
@@ -132,8 +134,9 @@ def _reduction(case: Case, dtype: torch.dtype) -> Formula:
     return lambda grad, y, scale=None: affine(backward(grad, y, axis, dtype), scale, None)
 
 
-def _function(case: Case, compiled: bool = False) -> Formula:
-    torch.cuda.empty_cache()  # The last case's blocks are of no use, and the others need room.
+def _body(case: Case, compiled: bool) -> Formula | None:
+    if case.snippet:
+        return case.snippet.bind(spelling)
     dtype = getattr(torch, case.options.get("dtype", case.input.dtype.name))
     if case.family == "copy":
         body = _copy(case)
@@ -145,6 +148,11 @@ def _function(case: Case, compiled: bool = False) -> Formula:
         body = _cross_entropy(case, compiled)
     else:
         body = _reduction(case, dtype)
+    return with_operands(case, body)
+
+
+def _function(case: Case, compiled: bool = False) -> Formula | None:
+    torch.cuda.empty_cache()  # The last case's blocks are of no use, and the others need room.
 
     def view(operand: Any, x: Tensor) -> Tensor:
         if operand.index:
@@ -153,16 +161,18 @@ def _function(case: Case, compiled: bool = False) -> Formula:
         return x.permute(operand.axes) if operand.axes else x
 
     def store(destination: Tensor, result: Tensor) -> Tensor:
-        destination[case.destination.index].copy_(result)
+        target, axes = destination[case.destination.index], case.destination.axes
+        (target.permute(axes) if axes else target).copy_(result)
         return destination
 
-    return on_stored_arrays(case, with_operands(case, body), view, store)
+    return on_stored_arrays(case, _body(case, compiled), view, store)
 
 
-def _compiled_function(case: Case) -> Formula:
+def _compiled_function(case: Case) -> Formula | None:
     # Cases share code objects, and after eight recompiles of one, PyTorch would run it eagerly.
     torch.compiler.reset()
-    return torch.compile(_function(case, compiled=True), dynamic=False, fullgraph=True)
+    function = _function(case, compiled=True)
+    return function and torch.compile(function, dynamic=False, fullgraph=True)
 
 
 PEER = Peer(torch.__version__, _function, torch.from_dlpack, synchronize)

@@ -37,11 +37,14 @@ MODULES = {
     "cupy.cuda.memory": {"OutOfMemoryError": memory.OutOfMemoryError},
     "cupy.cuda.driver": {
         "CUDADriverError": devices.CUDADriverError,
+        "ctxGetCurrent": devices.get_context,
+        "ctxSetCurrent": devices.set_context,
         "funcSetAttribute": launching.set_attribute,
     },
     "cupy.cuda.runtime": {
         "getDevice": devices.get_device,
         "setDevice": devices.set_device,
+        "deviceGetAttribute": lambda attribute, device: devices.ATTRIBUTES[attribute],
         "getDeviceCount": lambda: devices.DEVICE_COUNT,
         "driverGetVersion": lambda: 13000,
         "mallocAsync": memory.malloc_async,
@@ -65,6 +68,9 @@ def install():
         parent, _, child = name.rpartition(".")
         if parent:
             setattr(sys.modules[parent], child, module)
-    sys.modules["cupyops.driver"] = SimpleNamespace(
-        launch_kernel=launching.launch_kernel, relax_capture_mode=lambda: None
+    sys.modules["cupyops.runtime.driver"] = SimpleNamespace(
+        launch_kernel=launching.launch_kernel,
+        largest_cluster=launching.largest_cluster,
+        retain_primary_context=devices.retain_primary_context,
+        relax_capture_mode=lambda: None,
     )

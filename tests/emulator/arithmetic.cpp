@@ -38,6 +38,9 @@ float exact_subtract(float a, float b) { return a.raw - b.raw; }
 float exact_multiply(float a, float b) { return a.raw * b.raw; }
 float exact_divide(float a, float b) { return a.raw / b.raw; }
 float exact_max(float a, float b) { return __builtin_fmaxf(a.raw, b.raw); }
+float exact_min(float a, float b) { return __builtin_fminf(a.raw, b.raw); }
+float max_or_nan(float a, float b) { return a != a ? a : b != b ? b : exact_max(a, b); }
+float min_or_nan(float a, float b) { return a != a ? a : b != b ? b : exact_min(a, b); }
 bool exact_less(float a, float b) { return a.raw < b.raw; }
 bool exact_equal(float a, float b) { return a.raw == b.raw; }
 float exact_fma(float a, float b, float c) { return __builtin_fmaf(a.raw, b.raw, c.raw); }

@@ -113,7 +113,7 @@ def asarray(a, dtype=None):
         return a if dtype is None or a.dtype == dtype else asarray(a.get(), dtype)
     host = np.asarray(a, dtype)
     # Like CuPy, keep Fortran order and make every other layout C-contiguous.
-    result = ndarray(host.shape, host.dtype, order="F" if np.isfortran(host) else "C")
+    result = ndarray(host.shape, host.dtype, order="F" if host.flags.fnc else "C")
     result[...] = host
     return result
 

@@ -3,12 +3,13 @@
 import threading
 
 DEVICE_COUNT = 2
-ATTRIBUTES = {
-    "MultiProcessorCount": 132,
-    "MaxSharedMemoryPerBlock": 49152,
-    "MaxSharedMemoryPerBlockOptin": 232448,
-    "MaxSharedMemoryPerMultiprocessor": 233472,
-}
+SHARED_WITHOUT_OPT_IN, SHARED_PER_BLOCK = 49152, 232448
+# By the numbers of CUdevice_attribute.
+ATTRIBUTES = {16: 132, 39: 2048, 75: 9, 76: 0, 81: 233472, 97: SHARED_PER_BLOCK, 115: 1, 120: 1}
+CONTEXT = 0x1000  # plus a device's number
+
+#: The devices that have been given a context, which takes memory on a real one.
+started = set()
 
 
 class CUDARuntimeError(RuntimeError):
@@ -20,28 +21,38 @@ class CUDADriverError(RuntimeError):
 
 
 class _Current(threading.local):
-    device = 0
+    context = 0
 
 
 _current = _Current()
 
 
 def get_device():
-    return _current.device
+    return max(_current.context - CONTEXT, 0)
 
 
 def set_device(device):
     if not 0 <= device < DEVICE_COUNT:
         raise CUDARuntimeError("cudaErrorInvalidDevice: invalid device ordinal")
-    _current.device = device
+    set_context(retain_primary_context(device))
+
+
+def retain_primary_context(device):
+    started.add(device)
+    return CONTEXT + device
+
+
+def get_context():
+    return _current.context
+
+
+def set_context(context):
+    _current.context = context
 
 
 class Device:
-    compute_capability = "90"
-
     def __init__(self, device=None):
         self.id = get_device() if device is None else int(device)
-        self.attributes = dict(ATTRIBUTES)
         self._outer = []
 
     def __int__(self):

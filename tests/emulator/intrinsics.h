@@ -49,7 +49,7 @@ extern Dimension threadIdx, blockIdx, blockDim, gridDim;
 extern char* block_shared_memory;
 void __syncthreads();
 unsigned __shfl_xor_sync(unsigned lanes, unsigned value, int mask);
-void wait_for_turn();
+void wait_for_previous_grid();
 void copy_async(char* shared, const char* global);
 void wait_for_copies();
 void cluster_arrive();
@@ -86,6 +86,9 @@ float exact_subtract(float a, float b);
 float exact_multiply(float a, float b);
 float exact_divide(float a, float b);
 float exact_max(float a, float b);
+float exact_min(float a, float b);
+float max_or_nan(float a, float b);
+float min_or_nan(float a, float b);
 bool exact_less(float a, float b);
 bool exact_equal(float a, float b);
 float exact_fma(float a, float b, float c);
@@ -111,6 +114,9 @@ void* memcpy(void* to, const void* from, decltype(sizeof 0) bytes) noexcept;
 double exp(double) noexcept;
 double log(double) noexcept;
 double log1p(double) noexcept;
+double sqrt(double) noexcept;
+double pow(double, double) noexcept;
+double hypot(double, double) noexcept;
 double fabs(double) noexcept;
 double fmax(double, double) noexcept;
 double fmin(double, double) noexcept;
@@ -154,11 +160,11 @@ inline char* opaque_shared(char* address) { return address; }
 inline void store_streaming(char* global, uint4 value) {
   *reinterpret_cast<uint4*>(global) = value;
 }
-template <bool WHOLE_LINE>
+template <bool WHOLE_CACHE_LINE>
 inline void copy_async(char* shared, const char* global) {
   copy_async(shared, global);
 }
-inline int shared_phase(const char* address) {
+inline int shared_residue(const char* address) {
   return reinterpret_cast<unsigned long>(address) % 16;
 }
 inline void prefetch(const char*) {}

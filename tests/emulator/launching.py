@@ -9,7 +9,13 @@ from types import SimpleNamespace
 import numpy as np
 
 from .compiler import Binary, load_runtime
-from .devices import ATTRIBUTES, CUDADriverError, get_device
+from .devices import (
+    SHARED_PER_BLOCK,
+    SHARED_WITHOUT_OPT_IN,
+    CUDADriverError,
+    get_context,
+    get_device,
+)
 from .memory import allocations_at
 
 MAX_PARAMETER_BYTES = 4096
@@ -52,7 +58,7 @@ class Function:
         cluster = re.search(r"__cluster_dims__\((\d+), 1, 1\)", code)
         self.cluster = int(cluster[1]) if cluster else 1
         self.largest_cluster = 8
-        self.max_dynamic_shared_size_bytes = ATTRIBUTES["MaxSharedMemoryPerBlock"]
+        self.max_dynamic_shared_size_bytes = SHARED_WITHOUT_OPT_IN
         self.kernel = SimpleNamespace(ptr=id(self))
         _functions[id(self)] = self
 
@@ -66,7 +72,7 @@ class Function:
             "bad cluster size": self.cluster <= self.largest_cluster,
             "a partial cluster": grid[0] % self.cluster == 0,
             "more shared memory than was opted in to": 0 <= shared_bytes <= allowed,
-            "more shared memory than exists": allowed <= ATTRIBUTES["MaxSharedMemoryPerBlockOptin"],
+            "more shared memory than exists": allowed <= SHARED_PER_BLOCK,
             "the parameter is too large": self.binary.parameter_bytes <= MAX_PARAMETER_BYTES,
         }
         for problem, met in requirements.items():
@@ -104,7 +110,13 @@ def set_attribute(handle, attribute, value):
     _functions[handle].largest_cluster = 16 if value else 8
 
 
+def largest_cluster(handle, config):
+    return _functions[handle].largest_cluster
+
+
 def launch_kernel(config, handle, parameters, extra):
+    if not get_context():
+        raise CUDADriverError("CUDA_ERROR_INVALID_CONTEXT: the thread has none")
     function = _functions[handle.value]
     *sizes, shared_bytes = struct.unpack_from("7I", config._obj)
     function.check_launch(tuple(sizes[:3]), tuple(sizes[3:]), shared_bytes)

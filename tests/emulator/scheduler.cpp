@@ -56,7 +56,7 @@ struct Fiber {
   unsigned offered, received, partner;
   unsigned cluster_arrivals, cluster_waits;
   std::vector<Copy> copies;
-  bool created, has_turn;
+  bool created, has_waited;
 };
 
 struct Block {
@@ -130,7 +130,7 @@ void pause_as(State state) {
 [[gnu::noipa]] void run_thread() {
   launch->kernel(launch->parameter);
   if (!fiber->copies.empty()) fail("thread exited without wait_for_copies");
-  if (!fiber->has_turn) fail("thread exited without wait_for_turn");
+  if (!fiber->has_waited) fail("thread exited without wait_for_previous_grid");
   ++block->exited;
   pause_as(EXITED);
 }
@@ -199,7 +199,7 @@ void start_block(unsigned number) {
     fiber->state = READY;
     fiber->cluster_arrivals = fiber->cluster_waits = 0;
     fiber->copies.clear();
-    fiber->has_turn = false;
+    fiber->has_waited = false;
   }
 }
 
@@ -292,11 +292,11 @@ unsigned __shfl_xor_sync(unsigned lanes, unsigned value, int mask) {
   return fiber->received;
 }
 
-void wait_for_turn() { fiber->has_turn = true; }
+void wait_for_previous_grid() { fiber->has_waited = true; }
 
 void copy_async(char* shared, const char* global) {
   const void* caller = __builtin_return_address(0);
-  if (!fiber->has_turn) fail("copy_async before wait_for_turn", caller);
+  if (!fiber->has_waited) fail("copy_async before wait_for_previous_grid", caller);
   if ((uintptr_t(shared) | uintptr_t(global)) % CHUNK) fail("misaligned copy_async", caller);
   if (!is_shared(shared, CHUNK)) fail("copy_async out of bounds of shared memory", caller);
   for (unsigned i = 0; i < launch->allocation_count; ++i) {

@@ -1,0 +1,1 @@
+"""Layouts, dtypes, expressions and problems, as plain data. Imports only NumPy."""

@@ -1,0 +1,169 @@
+"""An op's declaration: all that the rest of the library knows of it."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+from .dtypes import DType
+from .layout import Array, Shape
+from .problems import Problem
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Kind(enum.Enum):
+    """What an operand may be, beside a GPU input."""
+
+    INPUT = "an array"
+    LABELS = "an array of integers"
+    SINGLE = "an array, or one host value"
+    VALUES = "an array, or a few host values"
+    NUMBER = "one value"
+    OUTPUT = "an array that is written and returned"
+    TARGET = "an array that is written"
+
+
+class Accuracy(enum.Enum):
+    """A row of the accuracy table in docs/api.md. cupyops.testing has a check for each."""
+
+    EXACT = enum.auto()
+    CAST = enum.auto()
+    ONE_UNIT = enum.auto()
+    SAME_VALUE = enum.auto()
+    RELATIVE = enum.auto()
+    SUMMED = enum.auto()
+    PROBABILITY = enum.auto()
+    LOG_SUM = enum.auto()
+    PROBABILITY_GRADIENT = enum.auto()
+    LOG_GRADIENT = enum.auto()
+    LOSS = enum.auto()
+
+
+class HostValues(NamedTuple):
+    """An operand that is not an array of the call's kind: a number, a list or a NumPy array."""
+
+    name: str
+    shape: Shape
+    dtype: DType  # one that holds them
+
+
+class Job(NamedTuple):
+    """A checked call. A result named like no given operand is to be allocated."""
+
+    results: Sequence[Array]
+    problems: Sequence[Problem]  # in order; the last is the op's own
+    host_operands: Sequence[Array | None] = ()
+    may_replace: tuple[str, ...] = ()  # the inputs that `out` can be, with no temporary
+    # Arrays that the call waits for, and a function that gets their values and may raise.
+    verdict: Sequence[Array] = ()
+    judge: Callable[..., None] | None = None
+    guard: Job | None = None  # a job with a verdict, which must pass before anything is written
+
+
+Example = tuple[tuple[Any, ...], dict[str, Any]]
+View = tuple[Shape, Shape, int]  # shape, strides and offset
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """`describe` checks a call and returns its Job.
+
+    Its positional parameters are the operands: arrays and values that may change from call to call
+    without a new plan. Each is annotated with its Kind, and the first decides the kind of the
+    result. Its keyword-only parameters are the options. Both are named as in the public function,
+    but for a pair of outputs, which is `out` there.
+    """
+
+    function: Callable[..., Any]
+    describe: Callable[..., Job]
+    reference: Callable[..., Any]  # for NumPy arrays
+    accuracy: Accuracy
+    example: Callable[[Any], Example]  # takes ops.samples.Samples
+    on_chunks: Callable[[Any], Any] | None = None  # takes arrays.dask_arrays.ChunkedCall
+    # If the options only select a view of the input, this takes them in place of `describe`, after
+    # the input's shape and strides. Views that differ only in their offset then share a plan.
+    select: Callable[..., View] | None = None
+    kernel: str | None = None  # forced by `configure`
+    planned: tuple[Any, ...] | None = None  # the only layouts that a Plan accepts
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    @cached_property
+    def operands(self) -> dict[str, Kind]:
+        parameters = inspect.signature(self.describe, eval_str=True).parameters.values()
+        return {
+            p.name: p.annotation.__metadata__[0] for p in parameters if p.kind != p.KEYWORD_ONLY
+        }
+
+    @cached_property
+    def options(self) -> tuple[str, ...]:
+        parameters = inspect.signature(self.select or self.describe).parameters.values()
+        return tuple(p.name for p in parameters if p.kind == p.KEYWORD_ONLY)
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(n for n, kind in self.operands.items() if kind in (Kind.OUTPUT, Kind.TARGET))
+
+    @property
+    def first(self) -> str:
+        return next(iter(self.operands))
+
+    def arguments(self, operands: Sequence[Any], options: Sequence[Any]) -> dict[str, Any]:
+        """A call as the public function takes it, without the operands that were left out."""
+        given = {n: a for n, a in zip(self.operands, operands, strict=True) if a is not None}
+        if len(self.outputs) > 1 and self.written(operands):
+            given = {n: a for n, a in given.items() if n not in self.outputs}
+            given["out"] = self.returned(operands)
+        return given | dict(zip(self.options, options, strict=True))
+
+    def written(self, operands: Sequence[Any]) -> list[Any]:
+        """The outputs that were given."""
+        pairs = zip(self.operands, operands, strict=True)
+        return [out for name, out in pairs if name in self.outputs and out is not None]
+
+    def returned(self, operands: Sequence[Any]) -> Any:
+        """The given outputs, as the public function returns them."""
+        if self.operands[self.outputs[0]] is Kind.TARGET:
+            return None
+        given = self.written(operands)
+        return given[0] if len(given) == 1 else tuple(given)
+
+
+def pair(name: str, out: Any, both: Any = True) -> tuple[Any, Any]:
+    """The two outputs of an op that has two results, or with `both` false only the first."""
+    if out is None or not both:
+        return out, None
+    if not isinstance(out, tuple | list) or len(out) != 2 or any(a is None for a in out):
+        items = out if isinstance(out, tuple | list) else [out]
+        given = ", ".join(type(item).__name__ for item in items)
+        raise TypeError(f"{name}: out must be a pair of arrays, not ({given})")
+    return out[0], out[1]
+
+
+#: Each public function's declaration.
+OPERATIONS: dict[Callable[..., Any], Operation] = {}
+
+
+def declare(describe: Callable[..., Job], **facts: Any) -> Callable[[F], F]:
+    """Makes a function an op. `facts` are the other fields of its Operation."""
+
+    def register(function: F) -> F:
+        OPERATIONS[function] = Operation(function, describe, **facts)
+        return function
+
+    return register
+
+
+def operation_of(function: Any) -> Operation:
+    if not callable(function) or function not in OPERATIONS:
+        raise TypeError(
+            f"op must be one of the functions of cupyops, such as softmax; got {function!r}"
+        )
+    return OPERATIONS[function]

@@ -1,0 +1,167 @@
+"""The three problems that every op is reduced to, each with its axes in a normal form.
+
+A problem's formula and its kernel know its arrays by `names`. X, the input that decides the
+traversal, is always the first. OUT, the result for each item, is the second if there is one.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Mapping, Sequence
+from math import gcd
+from typing import NamedTuple
+
+from .dtypes import RAW_ITEMS, DType
+from .formula import Formula
+from .layout import CHUNK, Array, Axes, Axis, axes_of, by_stride, count, linear_prefix, merged
+
+X, OUT = 0, 1
+MOST_STEP = 3  # items between neighbours that are still read as a run
+
+Names = tuple[str, ...]
+Operands = Mapping[str, Array | None]
+Numbers = Mapping[str, int | float]
+NO_NUMBERS: Numbers = {}
+
+
+class MemoryFormat(enum.Enum):
+    ROWS = "rows"  # the reduced or class axis is the fastest, with at most a small step
+    COLUMNS = "columns"  # another axis is
+    CONTIGUOUS = "contiguous"  # source and target are one gapless run each
+    PERMUTED = "permuted"  # they order their axes differently
+    STRIDED = "strided"  # anything else
+
+
+Key = tuple[DType, MemoryFormat]
+
+
+class Map(NamedTuple):
+    names: Names
+    arrays: tuple[Array, ...]
+    axes: Axes  # in the target's order, whose strides are positive
+    formula: Formula | None  # None moves bits
+    numbers: tuple[int | float, ...] = ()
+
+    @property
+    def key(self) -> Key:
+        _, (source, target, *_), axes, *_ = self.widened()
+        sizes = (source.dtype.itemsize, target.dtype.itemsize)
+        if len(axes) == 1 and axes[0].strides[:2] == sizes:
+            return source.dtype, MemoryFormat.CONTIGUOUS
+        moving = [axis for axis in axes if axis.strides[X]]
+        permuted = by_stride(moving, X) != moving
+        return source.dtype, MemoryFormat.PERMUTED if permuted else MemoryFormat.STRIDED
+
+    def as_bits(self) -> Map:
+        """A move knows only its items' width, so that dtypes share their variants."""
+        if self.formula:
+            return self
+        dtype = RAW_ITEMS[self.arrays[X].dtype.itemsize]
+        return self._replace(arrays=tuple([array._replace(dtype=dtype) for array in self.arrays]))
+
+    def widened(self) -> Map:
+        """To a move, items are runs of bytes: it takes the widest piece that divides them all."""
+        if self.formula:
+            return self
+        source, target = self.arrays
+        run, *axes = merged([Axis(source.dtype.itemsize, (1, 1)), *self.axes]) or [Axis(1, (1, 1))]
+        if run.strides != (1, 1):
+            run, axes = Axis(1, (1, 1)), [run, *axes]
+        steps = [stride for axis in axes for stride in axis.strides]
+        width = gcd(CHUNK, run.extent, source.residue, target.residue, *steps)
+        if source.encode:
+            width = min(width, 8)  # the alignment of host values
+        pieces = Axis(run.extent // width, (width, width))
+        # Only the axes now say where the pieces lie.
+        arrays = [array.view((), ())._replace(dtype=RAW_ITEMS[width]) for array in self.arrays]
+        return Map(self.names, tuple(arrays), merged([pieces, *axes]) or (pieces,), None)
+
+
+class Reduction(NamedTuple):
+    names: Names
+    arrays: tuple[Array, ...]
+    kept: Axes
+    reduced: Axes
+    formula: Formula
+    numbers: tuple[int | float, ...]
+    in_place: bool = False  # OUT is an input
+
+    @property
+    def key(self) -> Key:
+        dtype = self.arrays[X].dtype
+        return dtype, _line_format(self.kept, self.reduced, X, dtype.itemsize, MOST_STEP)
+
+
+class OneHot(NamedTuple):
+    names: Names
+    arrays: tuple[Array, ...]
+    kept: Axes
+    classes: Axis
+    wrap: bool
+    formula: None = None
+    numbers: tuple[()] = ()
+
+    @property
+    def key(self) -> Key:
+        dtype = self.arrays[OUT].dtype
+        return dtype, _line_format(self.kept, (self.classes,), OUT, dtype.itemsize, 1)
+
+
+Problem = Map | Reduction | OneHot
+
+
+def _line_format(kept: Axes, line: Axes, array: int, itemsize: int, most_step: int) -> MemoryFormat:
+    if linear_prefix(line, array) < len(line) or not line[0].extent:
+        return MemoryFormat.STRIDED
+    for stride in range(itemsize, most_step * itemsize + 1, itemsize):
+        if abs(line[0].strides[array]) == stride or line[0].extent == 1:
+            return MemoryFormat.ROWS
+        if kept and abs(kept[0].strides[array]) == stride:
+            return MemoryFormat.COLUMNS
+    return MemoryFormat.STRIDED
+
+
+def _present(operands: Operands) -> tuple[Names, list[Array]]:
+    present = {name: array for name, array in operands.items() if array is not None}
+    return tuple(present), list(present.values())
+
+
+def _forwards(axis: Axis, arrays: list[Array], leader: int) -> Axis:
+    """Reverses an axis of all arrays, in place, if the leader steps backwards along it."""
+    if axis.strides[leader] >= 0:
+        return axis
+    for position, (array, stride) in enumerate(zip(arrays, axis.strides, strict=True)):
+        arrays[position] = array.view(array.shape, array.strides, (axis.extent - 1) * stride)
+    return Axis(axis.extent, tuple([-stride for stride in axis.strides]))
+
+
+def mapping(formula: Formula | None, source: Array, target: Array, **others: Array | None) -> Map:
+    """Writes `target` from `source` and the other operands, which all broadcast to it."""
+    names, arrays = _present({"X": source.broadcast(target.shape), "OUT": target, **others})
+    axes = [_forwards(axis, arrays, OUT) for axis in axes_of(arrays) if axis.extent > 1]
+    axes.sort(key=lambda axis: axis.strides[OUT])
+    single = Axis(1, tuple([array.dtype.itemsize for array in arrays]))
+    return Map(names, tuple(arrays), merged(axes) or (single,), formula)
+
+
+def reduction(
+    formula: Formula, operands: Operands, along: Sequence[int], numbers: Numbers = NO_NUMBERS
+) -> Reduction:
+    """Reduces the ascending axes `along`. Items that a reducer numbers keep their C order."""
+    names, arrays = _present(operands)
+    others = axes_of(arrays)
+    line = [others.pop(number) for number in reversed(along)]
+    kept = merged(by_stride(others, X))
+    reduced = merged(line if formula.numbered else by_stride(line, X))
+    if not reduced or not count(reduced):
+        reduced = (Axis(0 if reduced else 1, (0,) * len(arrays)),)
+    values = tuple([numbers[name] for name in formula.numbers])
+    return Reduction(names, tuple(arrays), kept, reduced, formula, values)
+
+
+def one_hot(labels: Array, out: Array, on: Array, off: Array, along: int, wrap: bool) -> OneHot:
+    arrays = [labels.expand([along]).broadcast(out.shape), out, on, off]
+    axes = axes_of(arrays)
+    classes = axes.pop(along)
+    kept = merged(by_stride([_forwards(axis, arrays, OUT) for axis in axes], OUT))
+    return OneHot(("X", "OUT", "ON", "OFF"), tuple(arrays), kept, classes, wrap)

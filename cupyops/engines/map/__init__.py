@@ -1,0 +1,1 @@
+"""Copies, with an expression on the way."""

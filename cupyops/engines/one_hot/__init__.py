@@ -1,0 +1,1 @@
+"""Fills in which each label sets one item."""

@@ -1,0 +1,1 @@
+"""Reductions along lines, with expressions before and after."""

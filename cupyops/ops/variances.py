@@ -1,0 +1,176 @@
+"""NumPy's variances and standard deviations."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..calls.call import CALLS
+from ..core.dtypes import FLOAT64
+from ..core.expression import Expression, apply, number, where
+from ..core.operation import Accuracy, Job
+from ..reference import numpy_reductions
+from . import operands
+from .arguments import Axes
+from .lines import Line
+from .operands import Input, Output, Single
+from .reducing import Definition, reduced_axes, reduction, reduction_job
+
+__all__ = ["nanstd", "nanvar", "std", "var"]
+
+
+def _describe(
+    definition: Definition,
+    a: Input,
+    where: Single,
+    mean: Single,
+    out: Output,
+    *,
+    axis: Any,
+    dtype: Any,
+    keepdims: Any,
+    ddof: Any,
+    correction: Any,
+) -> Job:
+    if correction is not None:
+        if ddof != 0:
+            raise ValueError("ddof and correction can't be provided simultaneously")
+        ddof = correction
+    if not isinstance(ddof, int | float):
+        raise TypeError(f"ddof must be a number, not {ddof!r}")
+    a = operands.array(a, "bifc")
+    along = reduced_axes(axis, len(a.shape))
+    return reduction_job(
+        definition, a, along, dtype, keepdims, out, where, mean=mean, DDOF=float(ddof)
+    )
+
+
+def _variance(line: Line) -> Expression:
+    count, squares = line.spread()
+    return squares / apply(np.maximum, count - number("DDOF", FLOAT64).astype(count.dtype), 0)
+
+
+def _variance_without_nan(line: Line) -> Expression:
+    """Too few items give NaN, where `var` gives infinity."""
+    line = line.without_nan()
+    if not line.may_hold_nan:
+        return _variance(line)
+    return where(number("DDOF", FLOAT64) < line.spread()[0], _variance(line), np.nan)
+
+
+def _root(value: Expression) -> Expression:
+    return apply(np.sqrt, value.astype(FLOAT64))
+
+
+@reduction(np.var, _variance, Accuracy.RELATIVE, _describe, numpy_reductions.spread)
+def var(
+    a: Any,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
+) -> Any:
+    """NumPy's `var`, in one pass, and accurate however far the mean is from zero.
+
+    >>> f"{var(2**24 - np.float32([4, 3, 1])):.6f}"
+    '1.555556'
+    """
+    return CALLS[type(a)](
+        var,
+        (a, None if where is True else where, mean, out),
+        (axis, dtype, keepdims, ddof, correction),
+    )
+
+
+@reduction(
+    np.std,
+    lambda line: _root(_variance(line)),
+    Accuracy.RELATIVE,
+    _describe,
+    numpy_reductions.spread,
+)
+def std(
+    a: Any,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
+) -> Any:
+    """NumPy's `std`: the square root of `var`.
+
+    >>> std([[1, 5], [3, 5]], axis=0).tolist()
+    [1.0, 0.0]
+    """
+    return CALLS[type(a)](
+        std,
+        (a, None if where is True else where, mean, out),
+        (axis, dtype, keepdims, ddof, correction),
+    )
+
+
+@reduction(np.nanvar, _variance_without_nan, Accuracy.RELATIVE, _describe, numpy_reductions.spread)
+def nanvar(
+    a: Any,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
+) -> Any:
+    """NumPy's `nanvar`: the variance of the items that are not NaN.
+
+    >>> nanvar([1, np.nan, 3], ddof=1).tolist()
+    2.0
+    """
+    return CALLS[type(a)](
+        nanvar,
+        (a, None if where is True else where, mean, out),
+        (axis, dtype, keepdims, ddof, correction),
+    )
+
+
+@reduction(
+    np.nanstd,
+    lambda line: _root(_variance_without_nan(line)),
+    Accuracy.RELATIVE,
+    _describe,
+    numpy_reductions.spread,
+)
+def nanstd(
+    a: Any,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
+) -> Any:
+    """NumPy's `nanstd`: the square root of `nanvar`.
+
+    >>> nanstd([1, np.nan, 3]).tolist()
+    1.0
+    """
+    return CALLS[type(a)](
+        nanstd,
+        (a, None if where is True else where, mean, out),
+        (axis, dtype, keepdims, ddof, correction),
+    )

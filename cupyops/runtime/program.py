@@ -1,0 +1,194 @@
+"""A planned call, ready to run on any arrays of its layouts."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from ..core import problems
+from ..core.layout import Array, Shape, c_strides, dense_strides, whole_array
+from ..core.limits import MAX_BLOCKS
+from ..core.operation import Job
+from ..core.request import USER_ERRORS, Request, in_context
+from ..engines import table
+from ..engines.launch import Launch, Variant, round_up
+from ..engines.tuning import Tuning
+from . import packing
+
+APART, IN_PLACE, OVERLAPPING = range(3)
+SCRATCH_ALIGNMENT = 256
+VALUE_BYTES = Variant._field_defaults["value_bytes"]
+
+# A result to allocate, in the terms that CuPy is quickest with: its bytes, its shape, a scalar type
+# where one says it all, and its strides unless they are C's.
+Allocation = tuple[int, Shape, Any, Shape | None]
+
+
+class Executor(Protocol):
+    def execute(self, program: Program, values: list[Any], loan: Any) -> list[Any]:
+        """Allocates what the program asks for, launches it, and returns the new arrays."""
+
+
+class Program:
+    """Its launches all read one list of values: each given operand's address or encoded items,
+    then the addresses of the arrays that it allocates, then that of its scratch memory."""
+
+    def __init__(
+        self,
+        request: Request,
+        tuning: Tuning,
+        device: int,
+        aliasing: int = APART,
+        guard_job: Job | None = None,
+    ) -> None:
+        self.request, self.tuning, self.device = request, tuning, device
+        operation = request.operation
+        operands = request.operands()
+        self.given = given = {name: a for name, a in operands.items() if a is not None}
+        self.outputs = [] if guard_job else [name for name in operation.outputs if name in given]
+        final_copies = []
+        if aliasing == OVERLAPPING:
+            for name in self.outputs:
+                out = given[name]
+                strides = dense_strides(out.shape, out.dtype.itemsize, out.memory_order())
+                operands[name] = whole_array(f"temporary {name}", out.shape, out.dtype, strides)
+                final_copies.append(problems.mapping(None, operands[name], out))
+        self.job = job = guard_job or request.describe(operands)
+
+        self.launches: list[Launch] = []
+        self.main = None
+        for problem in job.problems[:-1]:
+            self.launches += table.choose(problem, tuning).launches
+        if job.problems:
+            own = job.problems[-1]
+            if aliasing == IN_PLACE and isinstance(own, problems.Reduction):
+                own = own._replace(in_place=True)
+            self.main = table.choose(own, tuning, None if guard_job else operation.kernel)
+            self.launches += self.main.launches
+        for problem in final_copies:
+            self.launches += table.choose(problem, tuning).launches
+
+        self.new_results = [] if self.outputs else [a for a in job.results if a.name not in given]
+        allocated = [*self.new_results, *job.verdict]
+        self.allocations = list(map(_allocation, allocated))
+        self._lay_out_values(allocated)
+        self.guard = job.guard and Program(request, tuning, device, guard_job=job.guard)
+        self.is_plain = not (self.outputs or self.guard or job.judge)
+        self.aliased: dict[int, Program] = {}
+        self.steps: list[packing.Step] = []
+        self.context = -1  # the device's, once the steps are compiled
+
+    def _lay_out_values(self, allocated: list[Array]) -> None:
+        hosts = {array.name: array for array in self.job.host_operands if array and array.encode}
+        self.encoders: list[tuple[int, Any, list[tuple[Any, bytes]]]] = []
+        places: dict[str, tuple[int, int]] = {}  # position among the values, extra offset
+        value_format, position = "", 0
+        for number, name in enumerate([*self.given, *[array.name for array in allocated]]):
+            if name in hosts:
+                self.encoders.append((number, hosts[name].encode, [(None, b"")]))
+                size = round_up(hosts[name].high, 16)
+                value_format += "x" * (position % 16) + f"{size}s"
+                places[name] = round_up(position, 16), 0
+                position = round_up(position, 16) + size
+            else:
+                places[name] = position, 0
+                value_format += "Q"
+                position += 8
+        sizes: dict[str, int] = {}
+        for launch in self.launches:
+            if launch.blocks > MAX_BLOCKS:
+                raise ValueError(f"the call needs more than {MAX_BLOCKS} blocks; split the input")
+            for array in launch.arrays:
+                if array.name not in places:
+                    sizes[array.name] = max(sizes.get(array.name, 0), array.high)
+        self.scratch_bytes = 0
+        for name, size in sizes.items():
+            places[name] = position, self.scratch_bytes
+            self.scratch_bytes += round_up(size or 1, SCRATCH_ALIGNMENT)
+        if sizes:
+            value_format += "Q"
+            position += 8
+        room = round_up(position, VALUE_BYTES)
+        if room > VALUE_BYTES:
+            self.launches = [
+                each._replace(variant=each.variant._replace(value_bytes=room))
+                for each in self.launches
+            ]
+        self.places, self.value_format = places, f"{value_format}{room - position}x"
+
+    def constant_bytes(self, launch: Launch) -> bytes:
+        """The rest of cuda_src/common/arguments.cuh's Arguments, after the values."""
+        words: list[int] = []
+        for array in launch.arrays:
+            position, start = self.places[array.name]
+            offset = array.offset
+            words += position, start + offset, array.low - offset, array.high - offset
+        words += [_bits_of(n) if isinstance(n, float) else n for n in launch.numbers or (0,)]
+        words += (0,) * (len(words) % 2)  # a Call ends on 16 bytes
+        words += launch.geometry
+        return struct.pack(f"{len(words)}q", *words)
+
+    def _aliasing(self, values: Sequence[Any]) -> int:
+        """How the given outputs lie to the inputs, judged by their bounds."""
+        spans = {
+            name: (address + array.low, address + array.high)
+            for (name, array), address in zip(self.given.items(), values, strict=True)
+            if type(array) is Array and type(address) is int
+        }
+        aliasing = APART
+        for output in self.outputs:
+            (low, high), out = spans[output], self.given[output]
+            for name, (other_low, other_high) in spans.items():
+                if name in self.outputs or max(low, other_low) >= min(high, other_high):
+                    continue
+                same = (low, high) == (other_low, other_high) and self.given[name][1:4] == out[1:4]
+                if not same or name not in self.job.may_replace:
+                    return OVERLAPPING
+                aliasing = IN_PLACE
+        return aliasing if self.launches else APART
+
+    def run(self, executor: Executor, values: list[Any], loan: Any) -> list[Any]:
+        """Launches, and returns the results that it allocated. Host values become their bytes."""
+        try:
+            for number, encode, last in self.encoders:
+                # Most calls repeat a constant, which is then the very same object.
+                value, (known, encoded) = values[number], last[0]
+                if value is not known:
+                    encoded = encode(value)
+                    if type(value) in (int, float):
+                        last[0] = value, encoded
+                values[number] = encoded
+        except USER_ERRORS as error:
+            raise in_context(error, self.request.operation, self.request.layouts) from None
+        if self.is_plain:
+            return executor.execute(self, values, loan)
+        program = self
+        if self.outputs and (aliasing := self._aliasing(values)):
+            if aliasing not in self.aliased:
+                self.aliased[aliasing] = Program(self.request, self.tuning, self.device, aliasing)
+            program = self.aliased[aliasing]
+        if self.guard:
+            self.guard._judged(executor.execute(self.guard, values.copy(), loan))
+        return program._judged(executor.execute(program, values, loan))
+
+    def _judged(self, arrays: list[Any]) -> list[Any]:
+        """Waits for the verdict, if there is one, and returns the results."""
+        count = len(self.new_results)
+        if self.job.judge:
+            try:
+                self.job.judge(*[array.tolist() for array in arrays[count:]])
+            except USER_ERRORS as error:
+                raise in_context(error, self.request.operation, self.request.layouts) from None
+        return arrays[:count]
+
+
+def _allocation(result: Array) -> Allocation:
+    shape, dtype = result.shape, result.dtype
+    in_c_order = not result.high or result.strides == c_strides(shape, dtype.itemsize)
+    item = dtype.type if dtype.isbuiltin == 1 else dtype
+    return result.high, shape, item, None if in_c_order else result.strides
+
+
+def _bits_of(number: float) -> int:
+    return int.from_bytes(struct.pack("<d", number), "little", signed=True)
