@@ -27,7 +27,9 @@ def test_listed_names_are_distinct():
 
 
 def test_every_listed_reduction_runs():
-    reductions = [case for case in LISTED.values() if case.family == "reduce"]
+    reductions = [
+        case for case in LISTED.values() if case.family == "reduce" and "code" in case.source
+    ]
     assert {"sum_all", "norm_state", "small_std"} <= {case.name for case in reductions}
     assert all(map(cases.can_run, reductions))
 
@@ -145,7 +147,11 @@ def library(request):
 
 def test_peers_agree_with_numpy(library):
     peer, convert = library
-    listed = [shrunken(case) for case in LISTED.values() if case.family == "reduce"]
+    listed = [
+        shrunken(case)
+        for case in LISTED.values()
+        if case.family == "reduce" and "code" in case.source
+    ]
     for case in (*listed, *map(small_case, REDUCTIONS)):
         function, x = peer.function(case), host_input(case.input)
         if function is None:

@@ -54,10 +54,6 @@ def _has_few_results(problem: Map | OneHot, tuning: Tuning) -> bool:
     return prod(problem.arrays[OUT].shape) <= tuning.small_items
 
 
-def _has_costly_box(problem: OneHot, tuning: Tuning, launches: list[Launch]) -> bool:
-    return bool(launches[0].design.cost > tuning.shallow_cost)
-
-
 # A move of bits is keyed by the widest unsigned item that its layout allows.
 WIDE = (
     *("int32", "uint32", "int64", "uint64", "float32", "float64"),
@@ -94,7 +90,6 @@ TABLE = {
             unless=(
                 TINY_TILES,
                 Condition("its lines are too tall to pay", conditions.costs_more_than_parts),
-                Condition("its folds are short and round", conditions.has_short_folds),
             ),
         ),
         Row(
@@ -102,7 +97,6 @@ TABLE = {
             unless=(
                 TINY_TILES,
                 Condition("its runs are a few wide items", conditions.has_short_wide_runs),
-                Condition("its segments stay in the caches", conditions.has_cached_segments),
             ),
         ),
         Row("reduce_strided"),
@@ -119,7 +113,6 @@ TABLE = {
             when=Condition("short target runs follow the source", map_direct.is_scattered_in_order),
         ),
         Row("copy_tiled"),
-        Row("copy_scattered", when=Condition("target runs are short", map_direct.is_scattered)),
         Row("copy_vectors"),
     ),
     "one_hot": (
@@ -128,7 +121,6 @@ TABLE = {
             "one_hot_shallow",
             memory_formats=(ROWS, COLUMNS),
             when=Condition("few classes have costly labels", shallow.has_costly_labels),
-            unless=(Condition("its runs are short", _has_costly_box),),
         ),
         Row("one_hot_tiled", memory_formats=(ROWS, COLUMNS)),
         Row("one_hot_direct"),

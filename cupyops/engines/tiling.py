@@ -46,18 +46,15 @@ class Levels(NamedTuple):
         return self._replace(items=self.items[1:]) if self.fold > 1 else self
 
 
-def staged_levels(
-    kept: Axes, items: Axes, leader: int, rows: bool, tuning: Tuning, shortest: int = 0
-) -> Levels:
+def staged_levels(kept: Axes, items: Axes, leader: int, rows: bool, tuning: Tuning) -> Levels:
     """Groups the kept axes so that the array `leader` has a single stride on each level.
 
-    So have all other arrays, if that leaves levels of `shortest` steps that can fill tiles.
+    So have all other arrays, if that leaves levels long enough to fill tiles.
     """
     groups, rest, inside = [], kept, count(items)
-    shortest = shortest or tuning.short_level
     for skipped in rows, False:
         rank = 0 if skipped else linear_prefix(rest, leader)
-        if rank > 1 and inside * rest[0].extent >= tuning.long_level and rest[0].extent >= shortest:
+        if rank > 1 and rest[0].extent >= max(tuning.short_level, tuning.long_level / inside):
             rank = 1  # merged axes are apart because some array needs it
         groups.append(rest[:rank])
         inside *= count(rest[:rank])

@@ -82,11 +82,8 @@ class Tuning:
     exchange_cost: float = 0.75  # for each byte of a state that a cluster's blocks exchange
     column_overlap_cost: float = 0.5  # for each byte that two tiles share
     busy_threads: int = 800  # on a multiprocessor
-    widest_piece: int = 4 * KIB  # a wider slab is a long enough run alone
     wide_fold: int = 256  # for a wider one, whole sectors are not worth more columns in a tile
     fold_wavefronts: int = 4  # that a warp's access to shared memory may take
-    large_fold_team: int = 8
-    least_fold_thread_items: int = 16
     ragged_padding: int = 24  # on average, for a run that starts inside a chunk
 
     # Reductions in parts.
@@ -97,7 +94,6 @@ class Tuning:
     whole_stream_width: int = 2 * KIB  # up to here, a tile takes all the columns
     written_pieces: int = 512  # narrower slabs, side by side, are stored in many partial sectors
     direct_run: int = 64  # up to here, columns of wide items with gaps stream best unstaged
-    cached_tile: int = 32 * KIB  # up to here, a second pass over global memory hits the caches
     long_segment: int = 2 * KIB
     most_segments: int = 8192  # a single block merges those of a line
 
@@ -140,12 +136,9 @@ class Tuning:
     burst_ratio: int = 4  # bursts pay if the result is this many times as large as the labels
     whole_hot_width: int = 4 * KIB  # up to here, a tile takes all the columns and is a single run
     hot_run: int = 512  # the shortest run otherwise
-    deep_ratio: int = 32  # past this, long runs count for more than staged labels
-    deep_level: int = 8192  # items
     shallow_line: int = 96  # beside a longer line, a sector for each label matters little
     tiny_line: int = 5  # up to here, finding a column's label takes longer than writing its line
     long_piece: int = 16 * KIB  # of the result, for which the labels have a single stride
-    shallow_cost: float = 0.45
 
 
 # What each size is a share of.

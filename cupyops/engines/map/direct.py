@@ -29,7 +29,7 @@ def uses_whole_sectors(problem: Map, tuning: Tuning) -> bool:
     return run >= (tuning.ragged_direct_run if ragged else tuning.shortest_direct_run)
 
 
-def is_scattered(problem: Map, tuning: Tuning) -> bool:
+def _is_scattered(problem: Map, tuning: Tuning) -> bool:
     """Whether the target's runs are short, and fill their sectors only in part."""
     problem = problem.widened()
     target = problem.arrays[OUT]
@@ -44,7 +44,7 @@ def is_scattered(problem: Map, tuning: Tuning) -> bool:
 
 def is_scattered_in_order(problem: Map, tuning: Tuning) -> bool:
     """Also, neighbours in the source stay near each other, and are quick to find."""
-    if not is_scattered(problem, tuning):
+    if not _is_scattered(problem, tuning):
         return False
     _, arrays, axes, *_ = problem.widened()
     sparse = False

@@ -214,4 +214,4 @@ def box_launch(
         "OTHERS_VARY": any(walk_strides[2:]),
         "Index": index,
     }
-    return launch(SOURCE, problem, settings, geometry, blocks, threads, shared_bytes, box)
+    return launch(SOURCE, problem, settings, geometry, blocks, threads, shared_bytes)

@@ -34,9 +34,8 @@ def tiled(problem: OneHot, tuning: Tuning) -> list[Launch]:
     labels, out = problem.arrays[:2]
     size = out.dtype.itemsize
     ratio = problem.classes.extent * size // labels.dtype.itemsize
-    shortest = tuning.deep_level if ratio >= tuning.deep_ratio else tuning.short_level
     rows = memory_format == MemoryFormat.ROWS
-    levels = staged_levels(problem.kept, (problem.classes,), OUT, rows, tuning, shortest)
+    levels = staged_levels(problem.kept, (problem.classes,), OUT, rows, tuning)
     inner, classes = count(levels.columns), problem.classes.extent
     line_bytes = classes * size + labels.dtype.itemsize
 

@@ -37,14 +37,14 @@ def breadth(problem: Reduction, tuning: Tuning, levels: Levels, least_bytes: int
     pitch, size = levels.unfolded().items[0].strides[X], item_bytes(problem, levels.columns[0])
     itemsize, taken = problem.arrays[X].dtype.itemsize, inner * abs(step)
     span, slabs = taken - abs(step) + itemsize, 1
-    if pitch == inner * step or levels.fold > 1 or span >= tuning.widest_piece:
+    if pitch == inner * step or levels.fold > 1:
         return Breadth(1, pitch == inner * step, size, size)
     if levels.slabs and inner * count(levels.slabs) * itemsize >= least_bytes:
         apart = abs(levels.slabs[0].strides[X])
         if span <= apart < abs(pitch) and joins_run(apart, span, itemsize):
             slabs = count(levels.slabs)
             span, taken = span + (slabs - 1) * apart, slabs * apart
-    dense = span <= abs(pitch) and joins_run(pitch, span, itemsize) and span < tuning.widest_piece
+    dense = span <= abs(pitch) and joins_run(pitch, span, itemsize)
     gaps = ceil_div(abs(pitch) if dense else taken, inner * slabs) - abs(step)
     return Breadth(slabs, dense, size, item_bytes(problem, levels.columns[0], gaps=True) + gaps)
 

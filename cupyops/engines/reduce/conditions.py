@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ...core.layout import SECTOR, count, linear_prefix
+from ...core.layout import SECTOR, count
 from ...core.problems import OUT, Reduction, X
-from ..launch import WARP, Launch
+from ..launch import Launch
 from ..tiling import staged_levels
 from ..tuning import Tuning
-from .columns import breadth, fold_team
+from .columns import breadth
 from .design import Design, item_bytes, stageable
 
 
@@ -60,13 +60,6 @@ def costs_more_than_parts(problem: Reduction, tuning: Tuning, launches: list[Lau
     return bool(design.cost >= (tuning.pieces_split_cost if in_pieces else tuning.split_cost))
 
 
-def has_short_folds(problem: Reduction, tuning: Tuning, launches: list[Launch]) -> bool:
-    """Whether lines of 16-bit items are too short for the team that spreads them over the banks."""
-    team = fold_team(problem, tuning, launches[0].design.levels)
-    short = count(problem.reduced) < tuning.least_fold_thread_items * team
-    return short and team >= tuning.large_fold_team and problem.arrays[X].dtype.itemsize == 2
-
-
 def has_short_wide_runs(problem: Reduction, tuning: Tuning, launches: list[Launch]) -> bool:
     itemsize = problem.arrays[X].dtype.itemsize
     for levels, *_ in _staged(launches):
@@ -79,15 +72,3 @@ def has_short_wide_runs(problem: Reduction, tuning: Tuning, launches: list[Launc
             ):
                 return True
     return False
-
-
-def has_cached_segments(problem: Reduction, tuning: Tuning, launches: list[Launch]) -> bool:
-    """Whether lines over several axes are short enough to stay in the caches."""
-    reduced, itemsize = problem.reduced, problem.arrays[X].dtype.itemsize
-    if linear_prefix(reduced, X) == len(reduced):
-        return False
-    extent, strides = reduced[0]
-    row = extent * itemsize if abs(strides[X]) == itemsize else 0
-    side_by_side = 1 if row >= 2 * SECTOR else min(count(problem.kept), WARP)
-    cached = count(reduced) * side_by_side * itemsize <= tuning.cached_tile
-    return cached and ("OUT" in problem.names or row < tuning.long_segment)

@@ -97,7 +97,7 @@ def _bank_spreading(problem: Reduction, design: Design, threads: int) -> tuple[b
 
 def most_resident(problem: Reduction, tuning: Tuning) -> int:
     """How many items a thread can keep in registers."""
-    return tuning.resident_bytes // (4 * problem.formula.words)
+    return min(tuning.resident_bytes // (4 * problem.formula.words), tuning.resident_sizes[-1])
 
 
 def _residency(problem: Reduction, tuning: Tuning, design: Design) -> tuple[int, int]:
