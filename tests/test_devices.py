@@ -58,6 +58,20 @@ def test_a_thread_that_has_never_used_cuda():
     assert out.tolist() == [0.5, 0.5]
 
 
+@pytest.mark.gpu
+def test_cupy_goes_on_in_a_new_thread_whose_first_call_compiled():
+    x = cupy.asarray(np.int16([[1, 2], [3, 4]]))
+    assert (x + x).tolist() == [[2, 4], [6, 8]]  # so that nothing is left to load or allocate
+
+    def work():
+        product = ops.prod(x, 0, "int16", keepdims=True, initial=2)
+        assert devices.current_context() == devices.context_of(0)
+        return (product + product).tolist()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(work).result() == [[12, 32]]
+
+
 def test_the_attributes_have_the_drivers_numbers():
     known = pytest.importorskip("cuda.bindings.driver").CUdevice_attribute
     for attribute in devices.Attribute:

@@ -94,7 +94,8 @@ def layout_of(tensor: Any) -> tuple[int, Layout]:
 
 
 def _current_stream(device: int) -> int:
-    return int(torch.cuda.current_stream(device).cuda_stream)
+    """As in Inductor's own kernels: torch.cuda.current_stream builds an object for each call."""
+    return torch._C._cuda_getCurrentRawStream(device)
 
 
 def lend(tensor: Any, loan: Any) -> tuple[int, Layout]:

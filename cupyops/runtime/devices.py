@@ -57,6 +57,8 @@ def context_of(device: int) -> int:
 def on_device(device: int) -> Iterator[None]:
     """CUDA's runtime, and so CuPy, follows the driver's current context."""
     context, outer = context_of(device), current_context()
+    if not outer and device == current_device():
+        outer = context  # CuPy gives a new thread its context only once, maybe within this block
     cupy.cuda.driver.ctxSetCurrent(context)
     try:
         yield
