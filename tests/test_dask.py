@@ -230,7 +230,8 @@ def test_reductions(kind, op, dtype):
 
 def test_with_query_planning():
     """Dask reads the setting once, so the other tests run again in a process of their own."""
-    chosen = "numpy and not cluster and (softmax or logsumexp or one_hot or shuffles or slice or reorder or convert)"
+    names = "softmax", "logsumexp", "one_hot", "shuffles", "slice", "reorder", "convert"
+    chosen = f"numpy and not cluster and ({' or '.join(names)})"
     command = [sys.executable, "-m", "pytest", "-xq", __file__, "-k", chosen]
     settings = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
     process = subprocess.run(command, env=settings, capture_output=True, text=True)

@@ -22,6 +22,7 @@ from tests.drawing import check, rarely
 INF, NAN = np.inf, np.nan
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 KERNELS = ["reduce_rows", "reduce_columns", "reduce_split", "reduce_strided", "reduce_small"]
+each_place = pytest.mark.parametrize("place", [np.array, cupy.asarray], ids=["numpy", "cupy"])
 each_reduction = pytest.mark.parametrize("op", REDUCTIONS, ids=lambda op: op.__name__)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -254,7 +255,7 @@ BAD = [
 ]
 
 
-@pytest.mark.parametrize("place", [np.array, cupy.asarray], ids=["numpy", "cupy"])
+@each_place
 @pytest.mark.parametrize(("op", "x", "options", "error"), BAD)
 def test_bad_input_gets_numpys_error_and_nothing_is_written(place, op, x, options, error):
     with pytest.raises(error), warnings.catch_warnings(action="ignore"):
@@ -285,6 +286,23 @@ def test_out_may_be_wider_and_may_overlap_but_may_not_drop_a_kind(run):
         assert_array_equal(run(ops.sum, x[:, ::-1], 0, out=x[0]), [7, 5, 3])
     with pytest.raises(TypeError, match="mean: out must have dtype"):
         run(ops.mean, x, 0, out=np.zeros(3, int))
+
+
+@each_place
+def test_floats_are_rounded_only_to_the_dtype_of_out(place):
+    for op, items, dtype, expected in [
+        (ops.sum, np.float16([6e4, 6e4]), "float32", 12e4),
+        (ops.sum, np.float32([1e8, 3]), "float64", 100_000_003),
+        (ops.var, np.float16([0, 1024]), "complex64", 2**18),
+        (ops.sum, np.float32([1, 2**-11, 2**-40]), "float16", 1 + 2**-10),
+    ]:
+        assert op(place(items), out=place(np.zeros((), dtype))).tolist() == expected
+
+
+@pytest.mark.filterwarnings("ignore:Degrees of freedom")
+@each_place
+def test_too_few_integers_have_an_infinite_variance_as_in_numpy(place):
+    assert ops.nanvar(place(np.int32([0, 3])), ddof=2).tolist() == math.inf
 
 
 @pytest.mark.gpu

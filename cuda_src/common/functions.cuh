@@ -46,6 +46,7 @@ DEVICE T divide(T a, T b) {
   return exact_divide(a, b);
 }
 
+DEVICE float sqrt(float value) { return exact_sqrt(value); }
 DEVICE double sqrt(double value) { return ::sqrt(value); }
 DEVICE double power(double base, double exponent) { return pow(base, exponent); }
 

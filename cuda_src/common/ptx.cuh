@@ -134,6 +134,12 @@ DEVICE float exact_divide(float a, float b) {
   return result;
 }
 
+DEVICE float exact_sqrt(float value) {
+  float result;
+  asm("sqrt.rn.f32 %0, %1;" : "=f"(result) : "f"(value));
+  return result;
+}
+
 DEVICE float exact_max(float a, float b) {
   float result;
   asm("max.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));

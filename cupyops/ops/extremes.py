@@ -38,13 +38,7 @@ _ONLY_NAN = (
 )
 
 
-@reduction(
-    np.max,
-    partial(_extreme, np.maximum),
-    Accuracy.SAME_VALUE,
-    needs_items=True,
-    keeps_fortran_order=True,
-)
+@reduction(np.max, partial(_extreme, np.maximum), Accuracy.SAME_VALUE, needs_items=True)
 def max(
     a: Any,
     axis: Axes = None,
@@ -63,13 +57,7 @@ def max(
     )
 
 
-@reduction(
-    np.min,
-    partial(_extreme, np.minimum),
-    Accuracy.SAME_VALUE,
-    needs_items=True,
-    keeps_fortran_order=True,
-)
+@reduction(np.min, partial(_extreme, np.minimum), Accuracy.SAME_VALUE, needs_items=True)
 def min(
     a: Any,
     axis: Axes = None,

@@ -24,7 +24,7 @@ RESCALE = 2.0**600  # brings the squares of any float64 that is too large or too
 def _euclidean(line: Line) -> Expression:
     item = line.item.astype(line.float_type)
     if kind(line.stored.dtype) in "bi" or parts(line.item)[0].dtype != FLOAT64:
-        return apply(np.sqrt, line.reduce(np.add, squared_magnitude(item)).astype(FLOAT64))
+        return apply(np.sqrt, line.reduce(np.add, squared_magnitude(item)))
 
     def sum_of_squares(scale: float) -> Expression:
         first, *other = [part * scale if scale != 1 else part for part in parts(item)]

@@ -35,7 +35,7 @@ class Definition(NamedTuple):
     define: Callable[[Line], Expression]
     needs_items: bool = False  # it has no identity
     one_axis: bool = False
-    keeps_fortran_order: bool = False  # as CuPy's does when CUB runs it
+    keeps_fortran_order: bool = True  # as CuPy's does when CUB runs it
     # For floats: whether a line has no result, and the message of the ValueError if one has none.
     refuses: tuple[Callable[[Line], Expression], str] | None = None
 
@@ -78,12 +78,10 @@ def reduced_axes(axis: Any, rank: int, one_axis: bool = False) -> list[int]:
     return axis_numbers(axis, None, rank)
 
 
-def _is_cub_case(x: Array, along: list[int], dtype: DType) -> bool:
-    rank = len(x.shape)
-    same_type = dtype == x.dtype and dtype.kind != "V" and along == list(range(len(along)))
-    return (
-        same_type and x.strides[0] < x.strides[-1] and x.is_dense(range(rank)) and not x.is_dense()
-    )
+def _is_cub_case(x: Array, along: list[int]) -> bool:
+    """The first axes of an array in Fortran order."""
+    leading = along == list(range(len(along))) and x.strides[0] < x.strides[-1]
+    return leading and x.is_dense(range(len(x.shape))) and not x.is_dense()
 
 
 def reduction_job(
@@ -100,6 +98,8 @@ def reduction_job(
 ) -> Job:
     wanted = None if dtype is None else check_kind("dtype", as_dtype(dtype), "bifc")
     dtype = numpy_reductions.result_type(definition.numpy, x.dtype, wanted)
+    if out is not None and wanted is None:
+        dtype = numpy_reductions.type_before(out.dtype, dtype)
     kept_shape, length = list(x.shape), 1
     for axis in along:
         length *= kept_shape[axis]
@@ -130,7 +130,7 @@ def reduction_job(
     shape = kept_shape
     if not flag("keepdims", keepdims):
         shape = [extent for axis, extent in enumerate(x.shape) if axis not in along]
-    fortran = definition.keeps_fortran_order and len(shape) > 1 and _is_cub_case(x, along, dtype)
+    fortran = definition.keeps_fortran_order and len(shape) > 1 and _is_cub_case(x, along)
     order = range(len(shape)) if fortran else None
     result = operands.result(out, tuple(shape), dtype, order, casts=True)
     if not result.high:

@@ -32,7 +32,7 @@ def _product(line: Line) -> Expression:
     return line.with_initial(np.multiply, line.reduce(np.multiply, line.item, dtype))
 
 
-@reduction(np.sum, _sum, Accuracy.SUMMED, keeps_fortran_order=True)
+@reduction(np.sum, _sum, Accuracy.SUMMED)
 def sum(
     a: Any,
     axis: Axes = None,
@@ -72,7 +72,7 @@ def nansum(
     )
 
 
-@reduction(np.prod, _product, Accuracy.RELATIVE, keeps_fortran_order=True)
+@reduction(np.prod, _product, Accuracy.RELATIVE)
 def prod(
     a: Any,
     axis: Axes = None,
@@ -112,7 +112,7 @@ def nanprod(
     )
 
 
-@reduction(np.mean, lambda line: line.as_result().mean(), Accuracy.SUMMED, keeps_fortran_order=True)
+@reduction(np.mean, lambda line: line.as_result().mean(), Accuracy.SUMMED)
 def mean(
     a: Any,
     axis: Axes = None,

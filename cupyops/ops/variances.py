@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,11 +61,16 @@ def _variance_without_nan(line: Line) -> Expression:
     return where(number("DDOF", FLOAT64) < line.spread()[0], _variance(line), np.nan)
 
 
-def _root(value: Expression) -> Expression:
-    return apply(np.sqrt, value.astype(FLOAT64))
+_spread = partial(
+    reduction,
+    accuracy=Accuracy.RELATIVE,
+    describe=_describe,
+    on_host=numpy_reductions.spread,
+    keeps_fortran_order=False,
+)
 
 
-@reduction(np.var, _variance, Accuracy.RELATIVE, _describe, numpy_reductions.spread)
+@_spread(np.var, _variance)
 def var(
     a: Any,
     axis: Axes = None,
@@ -89,13 +95,7 @@ def var(
     )
 
 
-@reduction(
-    np.std,
-    lambda line: _root(_variance(line)),
-    Accuracy.RELATIVE,
-    _describe,
-    numpy_reductions.spread,
-)
+@_spread(np.std, lambda line: apply(np.sqrt, _variance(line)))
 def std(
     a: Any,
     axis: Axes = None,
@@ -120,7 +120,7 @@ def std(
     )
 
 
-@reduction(np.nanvar, _variance_without_nan, Accuracy.RELATIVE, _describe, numpy_reductions.spread)
+@_spread(np.nanvar, _variance_without_nan)
 def nanvar(
     a: Any,
     axis: Axes = None,
@@ -145,13 +145,7 @@ def nanvar(
     )
 
 
-@reduction(
-    np.nanstd,
-    lambda line: _root(_variance_without_nan(line)),
-    Accuracy.RELATIVE,
-    _describe,
-    numpy_reductions.spread,
-)
+@_spread(np.nanstd, lambda line: apply(np.sqrt, _variance_without_nan(line)))
 def nanstd(
     a: Any,
     axis: Axes = None,

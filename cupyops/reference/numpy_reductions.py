@@ -19,6 +19,14 @@ Function = Callable[..., Any]
 
 # A running float64 sum of this many terms is within 1e-12 even if every rounding goes one way.
 _RUN = 4096
+# Each function that leaves NaN out, and the one that it equals where there can be none.
+_WITHOUT_NAN: dict[Function, Function] = {
+    np.nansum: np.sum,
+    np.nanprod: np.prod,
+    np.nanmean: np.mean,
+    np.nanvar: np.var,
+    np.nanstd: np.std,
+}
 
 
 def _is_bfloat16(dtype: np.dtype) -> bool:
@@ -40,6 +48,19 @@ def result_type(function: Function, source: np.dtype, wanted: np.dtype | None) -
     if wanted.kind in "biu":
         function(sample.real, axis=0, dtype=wanted)
     return wanted
+
+
+def type_before(out: np.dtype, result: np.dtype) -> np.dtype:
+    """The type of a result on its way to `out`, so that floats are rounded only there."""
+    if out == result or result.kind in "biu":
+        return result
+    return np.dtype(np.complex128 if result.kind == "c" else np.float64)
+
+
+def _result_type_of(function: Function, a: Any, dtype: Any, out: Any) -> np.dtype:
+    wanted = None if dtype is None else np.dtype(dtype)
+    result = result_type(function, np.asarray(a).dtype.newbyteorder("="), wanted)
+    return type_before(out.dtype, result) if out is not None and wanted is None else result
 
 
 def _wide(dtype: np.dtype, a: Any, axis: Any) -> np.dtype:
@@ -69,23 +90,19 @@ def _prepared(a: Any, axis: Any, options: dict[str, Any]) -> tuple[Array, Any]:
 def reduce(
     function: Function, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any
 ) -> Any:
-    wanted = None if dtype is None else np.dtype(dtype)
-    result = result_type(function, np.asarray(a).dtype.newbyteorder("="), wanted)
+    result = _result_type_of(function, a, dtype, out)
     a, axis = _prepared(a, axis, options)
+    skips_nan = function in _WITHOUT_NAN
     with np.errstate(all="ignore"):
         if "initial" in options:
             options["initial"] = np.array(options["initial"], result).tolist()
         if _takes_dtype(function):
             if a.dtype.kind == "c" and result.kind not in "bc":
-                a = (
-                    np.where(np.isnan(a.imag), np.nan, a.real)
-                    if "nan" in function.__name__
-                    else a.real
-                )
+                a = np.where(np.isnan(a.imag), np.nan, a.real) if skips_nan else a.real
             if result.kind in "biu":
                 wide = np.dtype(f"{result.kind}8") if result.kind != "b" else result
-                cast = wanted is not None and not np.can_cast(a.dtype, result)
-                if cast and "nan" in function.__name__ and a.dtype.kind in "fc":
+                cast = dtype is not None and not np.can_cast(a.dtype, result)
+                if cast and skips_nan and a.dtype.kind in "fc":
                     options["where"] = options.get("where", True) & ~np.isnan(a)
                 a = a.astype(result) if cast else a
                 options["dtype"] = wide
@@ -100,10 +117,11 @@ def spread(
     function: Function, a: Any, axis: Any = None, dtype: Any = None, out: Any = None, **options: Any
 ) -> Any:
     """For variances, which do not change if an item of the line is subtracted first."""
-    wanted = None if dtype is None else np.dtype(dtype)
-    result = result_type(function, np.asarray(a).dtype.newbyteorder("="), wanted)
+    result = _result_type_of(function, a, dtype, out)
     a, axis = _prepared(a, axis, options)
     wide = _wide(a.dtype if a.dtype.kind in "fc" else np.dtype(np.float64), a, axis)
+    if a.dtype.kind in "biu":
+        function = _WITHOUT_NAN.get(function, function)
     inside = {"axis": axis, "keepdims": True, "where": options.get("where", True)}
     with np.errstate(all="ignore"):
         if "mean" in options:
@@ -124,7 +142,7 @@ def spread(
 def norm(
     function: Function, x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False
 ) -> Any:
-    result = result_type(function, np.asarray(x).dtype.newbyteorder("="), None)
+    result = _result_type_of(function, x, None, None)
     x, axis = _prepared(x, axis, {})
     wide = _wide(x.dtype if x.dtype.kind in "fc" else np.dtype(np.float64), x, axis)
     with np.errstate(all="ignore"):

@@ -37,6 +37,7 @@ float exact_add(float a, float b) { return a.raw + b.raw; }
 float exact_subtract(float a, float b) { return a.raw - b.raw; }
 float exact_multiply(float a, float b) { return a.raw * b.raw; }
 float exact_divide(float a, float b) { return a.raw / b.raw; }
+float exact_sqrt(float value) { return __builtin_sqrtf(value.raw); }
 float exact_max(float a, float b) { return __builtin_fmaxf(a.raw, b.raw); }
 float exact_min(float a, float b) { return __builtin_fminf(a.raw, b.raw); }
 float max_or_nan(float a, float b) { return a != a ? a : b != b ? b : exact_max(a, b); }

@@ -85,6 +85,7 @@ float exact_add(float a, float b);
 float exact_subtract(float a, float b);
 float exact_multiply(float a, float b);
 float exact_divide(float a, float b);
+float exact_sqrt(float value);
 float exact_max(float a, float b);
 float exact_min(float a, float b);
 float max_or_nan(float a, float b);
