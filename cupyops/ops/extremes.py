@@ -15,11 +15,16 @@ from .lines import Line
 from .reducers import extreme_index
 from .reducing import reduction
 
-__all__ = ["argmax", "argmin", "max", "min", "nanargmax", "nanargmin", "nanmax", "nanmin"]
+__all__ = ["argmax", "argmin", "max", "min", "nanargmax", "nanargmin", "nanmax", "nanmin", "ptp"]
 
 
 def _extreme(ufunc: np.ufunc, line: Line) -> Expression:
     return line.with_initial(ufunc, line.reduce(ufunc, line.item))
+
+
+def _range(line: Line) -> Expression:
+    difference = line.reduce(np.maximum, line.item) - line.reduce(np.minimum, line.item)
+    return difference if line.stored.dtype.kind == "V" else difference.astype(line.stored.dtype)
 
 
 def _index(ufunc: np.ufunc, line: Line) -> Expression:
@@ -74,6 +79,16 @@ def min(
     return CALLS[type(a)](
         min, (a, None if where is True else where, initial, out), (axis, None, keepdims)
     )
+
+
+@reduction(np.ptp, _range, Accuracy.SAME_VALUE, needs_items=True)
+def ptp(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Any:
+    """NumPy's `ptp`: the maximum less the minimum, from one read. Integers wrap, as there.
+
+    >>> ptp([[2, 9], [4, 1]], axis=0).tolist()
+    [2, 8]
+    """
+    return CALLS[type(a)](ptp, (a, None, None, out), (axis, None, keepdims))
 
 
 @reduction(np.nanmax, partial(_extreme, np.fmax), Accuracy.SAME_VALUE, needs_items=True)
