@@ -104,7 +104,9 @@ class Operation:
 
     @cached_property
     def options(self) -> tuple[str, ...]:
-        parameters = inspect.signature(self.select or self.describe).parameters.values()
+        if self.select:
+            return tuple(inspect.signature(self.select).parameters)[2:]
+        parameters = inspect.signature(self.describe).parameters.values()
         return tuple(p.name for p in parameters if p.kind == p.KEYWORD_ONLY)
 
     @cached_property

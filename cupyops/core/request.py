@@ -56,8 +56,7 @@ class Request(NamedTuple):
         if operation.select is None or first is None or len(first) == 2:
             return self, 0
         shape, strides, dtype, residue, device = first
-        named = dict(zip(operation.options, options, strict=True))
-        shape, strides, offset = operation.select(shape, strides, **named)
+        shape, strides, offset = operation.select(shape, strides, *options)
         view = shape, strides, dtype, (residue + offset) % SECTOR, device
         return Request(operation, (view, *layouts[1:]), ()), offset
 

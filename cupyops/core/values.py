@@ -62,6 +62,8 @@ def plain(value: Any) -> Any:
     kind = type(value)
     if kind in _BUILT_IN:
         return value
+    if kind is tuple and _BUILT_IN.issuperset(map(type, value)):
+        return value
     if isinstance(value, (list, tuple)):
         items = [item if type(item) in _BUILT_IN else plain(item) for item in value]
         return items if isinstance(value, list) else tuple(items)

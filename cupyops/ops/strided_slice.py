@@ -94,18 +94,16 @@ def basic_index(
     return index
 
 
-def _slices(shape: Shape, begin: Any, end: Any, strides: Any, masks: Any) -> list[slice] | None:
-    """The index of a plain crop, which may move at every call, in a fifth of the time."""
-    if strides is not None or not type(begin) is type(end) in (tuple, list):
-        return None
-    plain = {*map(type, (*begin, *end, *masks))} == {int} and not any(masks)
-    return list(map(slice, begin, end)) if plain and len(begin) == len(end) <= len(shape) else None
+def _is_plain_crop(shape: Shape, begin: Any, end: Any, masks: tuple[Any, ...]) -> bool:
+    """Such a crop may move at every call, and needs none of the time that `basic_index` takes."""
+    if not (type(begin) is type(end) in (tuple, list) and len(begin) == len(end) <= len(shape)):
+        return False
+    return {*map(type, (*begin, *end, *masks))} == {int} and not any(masks)
 
 
 def _select(
     shape: Shape,
     steps: Shape,
-    *,
     begin: Any,
     end: Any,
     strides: Any,
@@ -116,22 +114,26 @@ def _select(
     shrink_axis_mask: Any,
 ) -> View:
     masks = begin_mask, end_mask, ellipsis_mask, new_axis_mask, shrink_axis_mask
+    index: Iterable[int | slice | None]
+    if strides is None and _is_plain_crop(shape, begin, end, masks):
+        index = map(slice, begin, end)
+    else:
+        index = basic_index(shape, begin, end, strides, *masks)
     extents, taken_steps, offset, axis = [], [], 0, 0
-    index = _slices(shape, begin, end, strides, masks) or basic_index(
-        shape, begin, end, strides, *masks
-    )
     for entry in index:
-        if entry is None:
+        if isinstance(entry, slice):
+            taken, step = range(shape[axis])[entry], steps[axis]
+            extent = len(taken)
+            extents.append(extent)
+            taken_steps.append(taken.step * step if extent > 1 else 0)
+            offset += taken.start * step if extent else 0
+            axis += 1
+        elif entry is None:
             extents.append(1)
             taken_steps.append(0)
-            continue
-        if isinstance(entry, slice):
-            taken = range(shape[axis])[entry]
-            extents.append(len(taken))
-            taken_steps.append(taken.step * steps[axis] if len(taken) > 1 else 0)
-            entry = taken.start if taken else 0
-        offset += entry * steps[axis]
-        axis += 1
+        else:
+            offset += entry * steps[axis]
+            axis += 1
     return (*extents, *shape[axis:]), (*taken_steps, *steps[axis:]), offset
 
 
