@@ -228,10 +228,44 @@ def test_reductions(kind, op, dtype):
         assert_matches(op, result.get() if kind == "cupy" else result, x, **options)
 
 
+@on_each_chunk_kind
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("op", REDUCTIONS, ids=lambda op: op.__name__)
+@given(
+    data=st.data(),
+    shape=shapes(1).filter(all),
+    dtype=st.sampled_from([*FLOATS, "int16", "complex64"]),
+)
+def test_reductions_in_any_chunks(kind, op, data, shape, dtype):
+    random = data.draw(strategies.generators())
+    real, imaginary = random.uniform(-1.5, 1.5, (2, *shape))
+    x = (real + 1j * imaginary if dtype == "complex64" else real).astype(dtype)
+    if x.dtype.kind == "f" and "arg" not in op.__name__ and data.draw(st.booleans()):
+        x[random.random(shape) < 0.4] = np.nan
+    axis = data.draw(st.sampled_from([None, *range(len(shape))]))
+    check(data, kind, op, x, axis=axis, keepdims=data.draw(st.booleans()))
+
+
+@pytest.mark.parametrize("order", [None, 0, 1, 3, -1, np.inf, -np.inf])
+def test_a_norm_of_split_lines_does_not_overflow(order):
+    x = np.arange(1.0, 8.0) * (1e200 if order is None else 1)
+    lazy = cupyops.linalg.norm(da.from_array(x, 3), order)
+    assert_matches(cupyops.linalg.norm, lazy.compute(), x, order)
+
+
+@pytest.mark.parametrize("op", [cupyops.sum, cupyops.mean, cupyops.std, cupyops.max])
+def test_many_chunks_are_joined_a_few_at_a_time(op):
+    x = np.random.default_rng(0).normal(5, 1, (70, 3))
+    lazy = op(da.from_array(x, (1, 3)), axis=0)
+    assert_matches(op, lazy.compute(), x, axis=0)
+    graph = lazy.__dask_graph__()
+    assert max(map(len, dask.core.get_deps(dict(graph))[0].values())) <= 33
+
+
 def test_with_query_planning():
     """Dask reads the setting once, so the other tests run again in a process of their own."""
     names = "softmax", "logsumexp", "one_hot", "shuffles", "slice", "reorder", "convert"
-    chosen = f"numpy and not cluster and ({' or '.join(names)})"
+    chosen = f"few or (numpy and not cluster and ({' or '.join(names)}))"
     command = [sys.executable, "-m", "pytest", "-xq", __file__, "-k", chosen]
     settings = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
     process = subprocess.run(command, env=settings, capture_output=True, text=True)
@@ -257,7 +291,7 @@ def test_plain_operands_and_letters_mix_with_lazy_ones():
         (lambda x: cupyops.ascontiguousarray(x), TypeError, "not supported"),
         (lambda x: cupyops.copyto(np.ones((4, 6)), x), TypeError, "not supported"),
         (lambda x: cupyops.softmax(x, out=np.ones((4, 6))), TypeError, "out="),
-        (lambda x: cupyops.sum(x, where=x > 0), TypeError, "sum: Dask's function takes no where"),
+        (lambda x: cupyops.sum(x, where=x > 0), TypeError, "sum: .* take no where"),
         (lambda x: cupyops.softmax(x, 2), np.exceptions.AxisError, "softmax"),
         (lambda x: cupyops.softmax(x, bias=x[:3]), ValueError, "bias"),
         (lambda x: cupyops.softmax(x[x > 0]), ValueError, "compute_chunk_sizes"),

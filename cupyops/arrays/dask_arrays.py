@@ -25,6 +25,7 @@ Axes = tuple[int, ...]
 Chunks = tuple[tuple[int, ...], ...]
 
 _STATISTICS_CHUNK_BYTES = 2**27
+_MOST_COMBINED = 32  # chunks in one task
 
 
 def call(operation: Operation, operands: Sequence[Any], options: tuple[Any, ...]) -> Any:
@@ -208,6 +209,19 @@ class ChunkedCall:
         """`count` statistics for each chunk, on a new first axis."""
         chunks = ((count,), *self.per_chunk(axes))
         return self.map(function, self.x, self.operands, dtype, chunks, range(-1, self.x.ndim))
+
+    def combine(self, function: partial[Any], statistics: Array, axes: Axes) -> Array:
+        """Joins a line's statistics a few at a time, by `function(statistics, axis=...)`."""
+        for axis in [each + 1 for each in axes]:
+            while statistics.shape[axis] > 1:
+                size = math.prod(map(max, statistics.chunks)) * statistics.dtype.itemsize
+                few = max(2, min(_MOST_COMBINED, _STATISTICS_CHUNK_BYTES // (size or 1)))
+                groups = statistics.rechunk({axis: few})
+                chunks = list(groups.chunks)
+                chunks[axis] = (1,) * groups.numblocks[axis]
+                along = partial(function, axis=axis)
+                statistics = self.map(along, groups, {}, groups.dtype, tuple(chunks))
+        return statistics
 
     def merge(
         self,

@@ -14,6 +14,8 @@ from ..core.operation import Accuracy
 from .arguments import Axes
 from .lines import Line
 from .reducing import reduction
+from .reduction_chunks import in_two_steps
+from .sums import sum
 
 __all__ = ["all", "any", "count_nonzero"]
 
@@ -22,7 +24,7 @@ def _truth(ufunc: np.ufunc, line: Line) -> Expression:
     return line.reduce(ufunc, line.stored.astype(BOOL))
 
 
-@reduction(np.any, partial(_truth, np.logical_or), Accuracy.SAME_VALUE)
+@reduction(np.any, partial(_truth, np.logical_or), Accuracy.SAME_VALUE, across_chunks=in_two_steps)
 def any(
     a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Any:
@@ -36,7 +38,7 @@ def any(
     )
 
 
-@reduction(np.all, partial(_truth, np.logical_and), Accuracy.SAME_VALUE)
+@reduction(np.all, partial(_truth, np.logical_and), Accuracy.SAME_VALUE, across_chunks=in_two_steps)
 def all(
     a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Any:
@@ -50,7 +52,12 @@ def all(
     )
 
 
-@reduction(np.count_nonzero, lambda line: line.count(line.stored.astype(BOOL)), Accuracy.SAME_VALUE)
+@reduction(
+    np.count_nonzero,
+    lambda line: line.count(line.stored.astype(BOOL)),
+    Accuracy.SAME_VALUE,
+    across_chunks=partial(in_two_steps, then=sum),
+)
 def count_nonzero(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
     """NumPy's `count_nonzero`.
 

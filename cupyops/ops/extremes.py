@@ -14,6 +14,7 @@ from .arguments import Axes
 from .lines import Line
 from .reducers import extreme_index
 from .reducing import reduction
+from .reduction_chunks import in_two_steps
 
 __all__ = ["argmax", "argmin", "max", "min", "nanargmax", "nanargmin", "nanmax", "nanmin", "ptp"]
 
@@ -37,13 +38,18 @@ def _index_without_nan(ufunc: np.ufunc, worst: float, line: Line) -> Expression:
     return extreme_index(ufunc, item, line.long)
 
 
+_EXTREME: dict[str, Any] = {
+    "accuracy": Accuracy.SAME_VALUE,
+    "across_chunks": in_two_steps,
+    "needs_items": True,
+}
 _ONLY_NAN = (
     lambda line: line.reduce(np.logical_and, apply(np.isnan, line.item)),
     "All-NaN slice encountered",
 )
 
 
-@reduction(np.max, partial(_extreme, np.maximum), Accuracy.SAME_VALUE, needs_items=True)
+@reduction(np.max, partial(_extreme, np.maximum), **_EXTREME)
 def max(
     a: Any,
     axis: Axes = None,
@@ -62,7 +68,7 @@ def max(
     )
 
 
-@reduction(np.min, partial(_extreme, np.minimum), Accuracy.SAME_VALUE, needs_items=True)
+@reduction(np.min, partial(_extreme, np.minimum), **_EXTREME)
 def min(
     a: Any,
     axis: Axes = None,
@@ -91,7 +97,7 @@ def ptp(a: Any, axis: Axes = None, out: Any = None, keepdims: bool = False) -> A
     return CALLS[type(a)](ptp, (a, None, None, out), (axis, None, keepdims))
 
 
-@reduction(np.nanmax, partial(_extreme, np.fmax), Accuracy.SAME_VALUE, needs_items=True)
+@reduction(np.nanmax, partial(_extreme, np.fmax), **_EXTREME)
 def nanmax(
     a: Any,
     axis: Axes = None,
@@ -110,7 +116,7 @@ def nanmax(
     )
 
 
-@reduction(np.nanmin, partial(_extreme, np.fmin), Accuracy.SAME_VALUE, needs_items=True)
+@reduction(np.nanmin, partial(_extreme, np.fmin), **_EXTREME)
 def nanmin(
     a: Any,
     axis: Axes = None,

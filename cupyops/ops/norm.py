@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from ..core.dtypes import BOOL, FLOAT64, kind
 from ..core.expression import Expression, apply, number, parts, where
 from ..core.operation import Accuracy, Job
 from ..reference import numpy_reductions
-from . import operands
+from . import operands, reduction_chunks
 from .arguments import Axes
 from .lines import Line, squared_magnitude, widest
 from .operands import Input
 from .reducing import Definition, reduced_axes, reduction, reduction_job
+from .sums import sum
 
 RESCALE = 2.0**600  # brings the squares of any float64 that is too large or too small into range
 
@@ -74,7 +76,14 @@ def _describe(definition: Definition, x: Input, *, ord: Any, axis: Any, keepdims
     return reduction_job(definition, x, along, None, keepdims, ORDER=float(ord))
 
 
-@reduction(np.linalg.norm, _euclidean, Accuracy.RELATIVE, _describe, numpy_reductions.norm)
+@reduction(
+    np.linalg.norm,
+    _euclidean,
+    Accuracy.RELATIVE,
+    _describe,
+    numpy_reductions.norm,
+    partial(reduction_chunks.norm, add=sum),
+)
 def norm(x: Any, ord: float | str | None = None, axis: Axes = None, keepdims: bool = False) -> Any:
     """NumPy's `linalg.norm` of vectors, or of matrices by Frobenius. Squares do not overflow.
 

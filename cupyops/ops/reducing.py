@@ -17,7 +17,7 @@ from ..core.layout import Array, whole_array
 from ..core.operation import Accuracy, HostValues, Job, declare
 from ..reference import numpy_reductions
 from ..reference.conventions import ready_to_cast
-from . import operands
+from . import operands, reduction_chunks
 from .arguments import axis_numbers, flag
 from .lines import Line
 from .operands import Input, Operand, Output, Single
@@ -169,15 +169,9 @@ def describe(
     return reduction_job(definition, a, along, dtype, keepdims, out, where, initial)
 
 
-def _on_chunks(numpy: Callable[..., Any], call: ChunkedCall) -> Any:
-    """Dask's own function of the name."""
-    if unknown := {*call.operands, *call.options} & {"where", "initial", "mean"}:
-        raise TypeError(f"Dask's function takes no {' or '.join(sorted(unknown))}")
-    name = numpy.__name__
-    function = getattr(call.library, name, None) or getattr(call.library.linalg, name, None)
-    if function is None:
-        raise TypeError("this Dask has no such function")
-    return numpy_reductions.on_lazy_array(numpy, function, call.x, call.dtype, **call.options)
+def _on_chunks(across: reduction_chunks.AcrossChunks | None, call: ChunkedCall) -> Any:
+    axes = tuple(reduced_axes(call.options["axis"], call.x.ndim))
+    return reduction_chunks.reduce(across, call, axes)
 
 
 def reduction[F: Callable[..., Any]](
@@ -186,9 +180,13 @@ def reduction[F: Callable[..., Any]](
     accuracy: Accuracy,
     describe: Callable[..., Job] = describe,
     on_host: Callable[..., Any] = numpy_reductions.reduce,
+    across_chunks: reduction_chunks.AcrossChunks | None = None,
     **facts: Any,
 ) -> Callable[[F], F]:
-    """Declares a function with NumPy's signature. `facts` are the rest of its Definition."""
+    """Declares a function with NumPy's signature. `facts` are the rest of its Definition.
+
+    Without `across_chunks`, lines that Dask's chunks split go to Dask's function of the name.
+    """
 
     def register(function: F) -> F:
         REDUCTIONS.append(function)
@@ -197,7 +195,7 @@ def reduction[F: Callable[..., Any]](
             reference=partial(on_host, numpy),
             accuracy=accuracy,
             example=lambda samples: ((1 + samples.rows / 400,), {"axis": 0}),
-            on_chunks=partial(_on_chunks, numpy),
+            on_chunks=partial(_on_chunks, across_chunks),
         )(function)
 
     return register

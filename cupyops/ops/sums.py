@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from ..calls.call import CALLS
 from ..core.dtypes import BOOL, INT64, kind
 from ..core.expression import Expression
 from ..core.operation import Accuracy
+from . import reduction_chunks
 from .arguments import Axes
 from .lines import Line, widest
 from .reducing import reduction
+from .reduction_chunks import in_two_steps
 
 __all__ = ["mean", "nanmean", "nanprod", "nansum", "prod", "sum"]
 
@@ -32,7 +35,7 @@ def _product(line: Line) -> Expression:
     return line.with_initial(np.multiply, line.reduce(np.multiply, line.item, dtype))
 
 
-@reduction(np.sum, _sum, Accuracy.SUMMED)
+@reduction(np.sum, _sum, Accuracy.SUMMED, across_chunks=in_two_steps)
 def sum(
     a: Any,
     axis: Axes = None,
@@ -52,7 +55,12 @@ def sum(
     )
 
 
-@reduction(np.nansum, lambda line: _sum(line.without_nan()), Accuracy.SUMMED)
+@reduction(
+    np.nansum,
+    lambda line: _sum(line.without_nan()),
+    Accuracy.SUMMED,
+    across_chunks=lambda call, axes: in_two_steps(call, axes, sum),
+)
 def nansum(
     a: Any,
     axis: Axes = None,
@@ -72,7 +80,7 @@ def nansum(
     )
 
 
-@reduction(np.prod, _product, Accuracy.RELATIVE)
+@reduction(np.prod, _product, Accuracy.RELATIVE, across_chunks=in_two_steps)
 def prod(
     a: Any,
     axis: Axes = None,
@@ -92,7 +100,12 @@ def prod(
     )
 
 
-@reduction(np.nanprod, lambda line: _product(line.without_nan()), Accuracy.RELATIVE)
+@reduction(
+    np.nanprod,
+    lambda line: _product(line.without_nan()),
+    Accuracy.RELATIVE,
+    across_chunks=lambda call, axes: in_two_steps(call, axes, prod),
+)
 def nanprod(
     a: Any,
     axis: Axes = None,
@@ -112,7 +125,12 @@ def nanprod(
     )
 
 
-@reduction(np.mean, lambda line: line.as_result().mean(), Accuracy.SUMMED)
+@reduction(
+    np.mean,
+    lambda line: line.as_result().mean(),
+    Accuracy.SUMMED,
+    across_chunks=partial(reduction_chunks.mean, add=sum),
+)
 def mean(
     a: Any,
     axis: Axes = None,
@@ -132,7 +150,12 @@ def mean(
     )
 
 
-@reduction(np.nanmean, lambda line: line.without_nan().as_result().mean(), Accuracy.SUMMED)
+@reduction(
+    np.nanmean,
+    lambda line: line.without_nan().as_result().mean(),
+    Accuracy.SUMMED,
+    across_chunks=partial(reduction_chunks.mean, add=sum, skips_nan=True),
+)
 def nanmean(
     a: Any,
     axis: Axes = None,

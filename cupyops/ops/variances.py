@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,12 @@ from ..core.dtypes import FLOAT64
 from ..core.expression import Expression, apply, number, where
 from ..core.operation import Accuracy, Job
 from ..reference import numpy_reductions
-from . import operands
+from . import operands, reduction_chunks
 from .arguments import Axes
 from .lines import Line
 from .operands import Input, Output, Single
 from .reducing import Definition, reduced_axes, reduction, reduction_job
+from .sums import sum
 
 __all__ = ["nanstd", "nanvar", "std", "var"]
 
@@ -61,16 +62,29 @@ def _variance_without_nan(line: Line) -> Expression:
     return where(number("DDOF", FLOAT64) < line.spread()[0], _variance(line), np.nan)
 
 
-_spread = partial(
-    reduction,
-    accuracy=Accuracy.RELATIVE,
-    describe=_describe,
-    on_host=numpy_reductions.spread,
-    keeps_fortran_order=False,
-)
+def _spread[F: Callable[..., Any]](
+    numpy: Callable[..., Any], skips_nan: bool = False, root: bool = False
+) -> Callable[[F], F]:
+    def define(line: Line) -> Expression:
+        variance = _variance_without_nan(line) if skips_nan else _variance(line)
+        return apply(np.sqrt, variance) if root else variance
+
+    def across_chunks(call: Any, axes: tuple[int, ...]) -> Any:
+        variance = nanvar if skips_nan else var
+        return reduction_chunks.spread(call, axes, sum, variance, skips_nan, root)
+
+    return reduction(
+        numpy,
+        define,
+        Accuracy.RELATIVE,
+        _describe,
+        numpy_reductions.spread,
+        across_chunks,
+        keeps_fortran_order=False,
+    )
 
 
-@_spread(np.var, _variance)
+@_spread(np.var)
 def var(
     a: Any,
     axis: Axes = None,
@@ -95,7 +109,7 @@ def var(
     )
 
 
-@_spread(np.std, lambda line: apply(np.sqrt, _variance(line)))
+@_spread(np.std, root=True)
 def std(
     a: Any,
     axis: Axes = None,
@@ -120,7 +134,7 @@ def std(
     )
 
 
-@_spread(np.nanvar, _variance_without_nan)
+@_spread(np.nanvar, skips_nan=True)
 def nanvar(
     a: Any,
     axis: Axes = None,
@@ -145,7 +159,7 @@ def nanvar(
     )
 
 
-@_spread(np.nanstd, lambda line: apply(np.sqrt, _variance_without_nan(line)))
+@_spread(np.nanstd, skips_nan=True, root=True)
 def nanstd(
     a: Any,
     axis: Axes = None,

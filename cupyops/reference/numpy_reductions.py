@@ -151,28 +151,3 @@ def norm(
             # Squares may have left float64's range.
             values = function(x.astype(np.result_type(wide, np.longdouble)), ord, axis, keepdims)
         return deliver_reduced(values, result, None)
-
-
-def on_lazy_array(
-    function: Function, lazy: Function, a: Any, result: np.dtype, **options: Any
-) -> Any:
-    """Calls Dask's function `lazy`, which stands for NumPy's `function`."""
-    options = {name: value for name, value in options.items() if value is not None}
-    if "correction" in options:
-        options["ddof"] = options.pop("correction")
-    if isinstance(options.get("axis"), list | range):
-        options["axis"] = tuple(options["axis"])
-    if _is_bfloat16(a.dtype):
-        a = a.astype(np.float32)
-    if result.kind in "fcV":
-        options.pop("dtype", None)
-        adds = _takes_dtype(function) or "ord" in inspect.signature(function).parameters
-        a = a.astype(np.result_type(a.dtype, np.float64)) if adds else a
-    keepdims = options.pop("keepdims", False)
-    if "keepdims" in inspect.signature(lazy).parameters:
-        return lazy(a, keepdims=keepdims, **options).astype(result)
-    axes = reduced_axes(options.get("axis"), a.ndim) if keepdims else ()
-    values = lazy(a, **options).astype(result)
-    return values[
-        tuple(None if axis in axes else slice(None) for axis in range(values.ndim + len(axes)))
-    ]
