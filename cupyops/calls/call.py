@@ -12,7 +12,7 @@ from typing import Any
 
 from ..arrays import kinds
 from ..core.operation import OPERATIONS, Operation
-from ..core.request import USER_ERRORS, Layout, Request, in_context
+from ..core.request import USER_ERRORS, Layout, Request, in_context, is_array
 from ..core.values import (
     FLOAT,
     MARSHAL_VERSION,
@@ -63,7 +63,7 @@ def tuning_of(device: int) -> Tuning:
 
 @lru_cache(CACHED_PLANS)
 def program_for(operation: Operation, options: bytes, *layouts: Layout) -> Program:
-    device, *others = {layout[4] for layout in layouts if layout and len(layout) > 2}
+    device, *others = {layout[4] for layout in layouts if layout and is_array(layout)}
     if others:
         raise ValueError(f"the arrays are on GPUs {sorted([device, *others])}; move them to one")
     return Program(Request(operation, layouts, pickle.loads(options)), tuning_of(device), device)

@@ -117,13 +117,19 @@ class Operation:
     def first(self) -> str:
         return next(iter(self.operands))
 
+    @cached_property
+    def _parameters(self) -> set[str]:
+        """Ops that share a `describe` may lack some of its options."""
+        return set(inspect.signature(self.function).parameters)
+
     def arguments(self, operands: Sequence[Any], options: Sequence[Any]) -> dict[str, Any]:
         """A call as the public function takes it, without the operands that were left out."""
         given = {n: a for n, a in zip(self.operands, operands, strict=True) if a is not None}
         if len(self.outputs) > 1 and self.written(operands):
             given = {n: a for n, a in given.items() if n not in self.outputs}
             given["out"] = self.returned(operands)
-        return given | dict(zip(self.options, options, strict=True))
+        pairs = zip(self.options, options, strict=True)
+        return given | {name: value for name, value in pairs if name in self._parameters}
 
     def written(self, operands: Sequence[Any]) -> list[Any]:
         """The outputs that were given."""

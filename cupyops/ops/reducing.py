@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..core import problems
-from ..core.dtypes import BOOL, COMPLEX128, FLOAT32, DType, as_dtype, check_kind, kind
+from ..core.dtypes import BOOL, FLOAT32, DType, as_dtype, check_kind, kind
 from ..core.expression import Expression, load
 from ..core.formula import Formula, Total
 from ..core.layout import Array, whole_array
@@ -19,7 +19,7 @@ from ..reference import numpy_reductions
 from ..reference.conventions import ready_to_cast
 from . import operands, reduction_chunks
 from .arguments import axis_numbers, flag
-from .lines import Line
+from .lines import Line, widest
 from .operands import Input, Operand, Output, Single
 from .reducers import accumulate
 
@@ -116,9 +116,7 @@ def reduction_job(
         optional = {
             "WHERE": operands.values(where, BOOL, most=1, kinds="b"),
             "INITIAL": first and first.view((), ()),
-            "MEAN": _item(
-                mean, COMPLEX128 if mean and kind(mean.dtype) == "c" else np.dtype(float)
-            ),
+            "MEAN": _item(mean, widest(mean.dtype)) if mean else None,
         }
         arrays |= {name: array for name, array in optional.items() if array}
         for array in arrays.values():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Callable
 from functools import partial
@@ -24,8 +23,7 @@ AcrossChunks = Callable[["ChunkedCall", "Axes"], "Array"]
 def reduce(across: AcrossChunks | None, call: ChunkedCall, axes: Axes) -> Array:
     if unknown := {*call.operands, *call.options} & {"where", "initial", "mean"}:
         raise TypeError(f"as in Dask, its arrays take no {' or '.join(sorted(unknown))}")
-    x, taken = call.x, inspect.signature(call.function).parameters
-    call.options = {name: value for name, value in call.options.items() if name in taken}
+    x = call.x
     if all(x.numblocks[axis] == 1 for axis in axes):
         function = partial(call.function, **call.options | {"keepdims": True})
         result = call.map(function, x, {}, call.dtype, call.per_chunk(axes))

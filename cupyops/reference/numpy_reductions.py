@@ -65,6 +65,8 @@ def _result_type_of(function: Function, a: Any, dtype: Any, out: Any) -> np.dtyp
 
 def _wide(dtype: np.dtype, a: Any, axis: Any) -> np.dtype:
     """NumPy sums pairwise only along the innermost axis, so other long lines need more digits."""
+    if dtype.kind in "biu":
+        dtype = np.dtype(np.float64)
     wide = np.result_type(np.float32 if _is_bfloat16(dtype) else dtype, np.float64)
     if np.finfo(wide).bits > 64 or dtype.itemsize < wide.itemsize:
         return wide
@@ -119,7 +121,7 @@ def spread(
     """For variances, which do not change if an item of the line is subtracted first."""
     result = _result_type_of(function, a, dtype, out)
     a, axis = _prepared(a, axis, options)
-    wide = _wide(a.dtype if a.dtype.kind in "fc" else np.dtype(np.float64), a, axis)
+    wide = _wide(a.dtype, a, axis)
     if a.dtype.kind in "biu":
         function = _WITHOUT_NAN.get(function, function)
     inside = {"axis": axis, "keepdims": True, "where": options.get("where", True)}
@@ -144,7 +146,7 @@ def norm(
 ) -> Any:
     result = _result_type_of(function, x, None, None)
     x, axis = _prepared(x, axis, {})
-    wide = _wide(x.dtype if x.dtype.kind in "fc" else np.dtype(np.float64), x, axis)
+    wide = _wide(x.dtype, x, axis)
     with np.errstate(all="ignore"):
         values = function(x.astype(wide, copy=False), ord, axis, keepdims)
         if result == np.float64 and not np.all((values > 1e-140) & (values < 1e140)):
