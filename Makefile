@@ -9,7 +9,7 @@ BASE_PACKAGES := -e '.[cuda$(CUDA)]'
 DEV_PACKAGES := -e '.[dev,cuda$(CUDA)]' 'cuda-bindings==$(CUDA).*'
 else
 BASE_PACKAGES := -e .
-DEV_PACKAGES := -e '.[dev]'
+DEV_PACKAGES := -e '.[dev]' cupy-cuda13x
 endif
 
 ifeq ($(origin PYTHON),undefined)
@@ -22,16 +22,28 @@ PYTEST := $(PYTHON) -m pytest -n auto --dist loadgroup
 CXX_SOURCES := $(shell find cuda_src perf tests -name '*.cu' -o -name '*.cuh' -o -name '*.cpp' \
 	-o -name '*.h' -o -name '*.hpp')
 
-.PHONY: demo test test-deep sanitize bench sweep lint
+.PHONY: demo test test-accelerator test-deep test-cupy sanitize bench sweep lint
 
 demo: $(BASE)
 	$(PYTHON) -m examples.demo
 
 test: $(DEV)
 	$(PYTEST) $(ARGS)
+ifndef CUDA
+ifndef ARGS
+	$(MAKE) test-accelerator
+endif
+endif
+
+# Without a GPU these need a run of their own: on the real CuPy, with only CUDA emulated.
+test-accelerator: $(DEV)
+	$(if $(CUDA),,CUPYOPS_TEST_REAL_CUPY=1) $(PYTEST) tests/accelerator $(ARGS)
 
 test-deep: $(DEV)
 	$(PYTEST) --hypothesis-profile deep $(ARGS)
+
+test-cupy: $(DEV)
+	$(PYTHON) -m tests.upstream $(ARGS)
 
 sanitize: $(DEV)
 	$(PYTHON) -m tests.sanitize $(ARGS)

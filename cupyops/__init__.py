@@ -1,17 +1,23 @@
 """Array functions for CuPy at the speed of a memory copy."""
 
-from . import linalg, reference
+from . import fft, linalg, reference
+from .accelerator.switch import accelerate, load_ipython_extension, unload_ipython_extension  # noqa: F401
 from .calls.plan import Plan, configure, kernels, validate
 from .core.layout import Spec
-from .ops import counts, extremes, sums, variances
+from .ops import counts, extremes, joins, repeats, sums, takes, variances
 from .ops.copies import ascontiguousarray, convert, copyto, reorder
 from .ops.counts import *
 from .ops.extremes import *
+from .ops.joins import *
 from .ops.one_hot import one_hot
+from .ops.pad import pad
+from .ops.repeats import *
+from .ops.shifts import roll
 from .ops.shuffles import depth_to_space, pixel_shuffle, pixel_unshuffle, space_to_depth
 from .ops.softmax import log_softmax, logsumexp, softmax, softmax_argmax
 from .ops.strided_slice import strided_slice
 from .ops.sums import *
+from .ops.takes import *
 from .ops.training import cross_entropy, log_softmax_backward, softmax_backward
 from .ops.variances import *
 
@@ -20,22 +26,26 @@ __version__ = "0.1.0"
 __all__ = [
     "Plan",
     "Spec",
+    "accelerate",
     "ascontiguousarray",
     "configure",
     "convert",
     "copyto",
     "cross_entropy",
     "depth_to_space",
+    "fft",
     "kernels",
     "linalg",
     "log_softmax",
     "log_softmax_backward",
     "logsumexp",
     "one_hot",
+    "pad",
     "pixel_shuffle",
     "pixel_unshuffle",
     "reference",
     "reorder",
+    "roll",
     "softmax",
     "softmax_argmax",
     "softmax_backward",
@@ -45,5 +55,8 @@ __all__ = [
 ]
 __all__ += counts.__all__
 __all__ += extremes.__all__
+__all__ += joins.__all__
+__all__ += repeats.__all__
 __all__ += sums.__all__
+__all__ += takes.__all__
 __all__ += variances.__all__

@@ -89,8 +89,10 @@ def print_summary(results: Sequence[Result]) -> None:
     print("Shares and speed-ups are geometric means.")
 
     small = [result for result in results if result["floor_us"] < LARGE_US]
-    print_small("Small cases", [result for result in small if result["family"] != "reduce"])
-    print_small("Small reductions", [result for result in small if result["family"] == "reduce"])
+    labels = {"reduce": "Small reductions", "move": "Small moves", "elementwise": "Small ufuncs"}
+    print_small("Small cases", [result for result in small if result["family"] not in labels])
+    for family, label in labels.items():
+        print_small(label, [result for result in small if result["family"] == family])
 
 
 def print_small(label: str, results: Sequence[Result]) -> None:
@@ -112,6 +114,9 @@ def main() -> None:
     parser.add_argument(
         "--file", nargs="+", type=Path, default=cases.LISTED, help="cases, or a sweep's report"
     )
+    parser.add_argument(
+        "--accelerated", action="store_true", help="run code in CuPy's spelling, under the switch"
+    )
     parser.add_argument("--no-check", dest="check", action="store_false")
     parser.add_argument("--output", type=Path, default=Path("build/bench.json"))
     options = parser.parse_args()
@@ -124,6 +129,12 @@ def main() -> None:
         )
     if not chosen:
         raise SystemExit("No case is left.")
+    if options.accelerated:
+        chosen = [
+            cases.parse(case.source | {"accelerated": True})
+            for case in chosen
+            if "code" in case.source
+        ]
     precompile(chosen)
     rates, loaded = measure_rates(), load_peers(options.peer)
     results: list[Result] = []

@@ -31,10 +31,14 @@ LISTED = tuple(
     Path(__file__).with_name(name)
     for name in ("cases.json", "fused_cases.json", "numpy_cases.json")
 )
-FAMILIES = ("softmax", "copy", "one_hot", "fused", "reduce")
+FAMILIES = ("softmax", "copy", "one_hot", "fused", "reduce", "elementwise", "move")
 SOFTMAXES = ("softmax", "log_softmax", "logsumexp")
 SHUFFLES = ("depth_to_space", "space_to_depth", "pixel_shuffle", "pixel_unshuffle", "reorder")
 COPIES = (*SHUFFLES, "strided_slice", "ascontiguousarray", "copyto")
+MOVES = (
+    *("concatenate", "stack", "pad", "roll", "fft.fftshift", "tile", "repeat"),
+    *("take", "take_along_axis"),
+)
 
 Array = Any  # Of CuPy, NumPy, PyTorch, JAX or Dask.
 
@@ -159,15 +163,18 @@ class CodeCase(Case):
             for name, entry in source["inputs"].items()
         }
         self.input = self.operands.pop(self.snippet.inputs[0])
-        self.op = "+".join(self.snippet.functions)
+        self.op = "+".join(self.snippet.functions) or "operators"
         self.options, self.destination = {}, None
         self.shape = self.input.stand_in().shape
 
     @property
     def family(self) -> str:
-        """A small reduction belongs with the large ones, as other small cases do with theirs."""
-        small_reduction = self.source["family"] == "small" and self.op in REDUCTIONS
-        return "reduce" if small_reduction else self.source["family"]
+        """A small case belongs with the large ones of its kind, if it is a single call."""
+        if self.source["family"] != "small":
+            return self.source["family"]
+        if self.op in REDUCTIONS:
+            return "reduce"
+        return "move" if self.op in MOVES else "elementwise" if self.op == "operators" else "small"
 
     @property
     def snippet(self) -> Snippet:
@@ -180,7 +187,7 @@ def parse(source: dict[str, Any]) -> Case:
 
 def can_run(case: Case) -> bool:
     """Whether all of a case's work would be done by cupyops, and none by CuPy."""
-    if not isinstance(case, CodeCase):
+    if not isinstance(case, CodeCase) or case.family == "elementwise":
         return True
     functions = [find(cupyops, name) for name in case.snippet.functions]
     return bool(functions) and all(functions) and not case.snippet.has_operators

@@ -63,6 +63,10 @@ def _outside(actual: Array, expected: Array, allowed: Array) -> int:
     return actual.size - _count((actual == expected) | (abs(actual - expected) <= allowed))
 
 
+def differing_bytes(result: Array, expected: Array) -> int:
+    return _count(gather(result).view("uint8") != gather(expected).view("uint8"))
+
+
 def _wrong_copy(case: Case, x: Array, result: Array) -> int:
     expected = x[case.slices]
     shape = expected.shape
@@ -71,8 +75,7 @@ def _wrong_copy(case: Case, x: Array, result: Array) -> int:
         expected = x.reshape(split).transpose(permutation)
     if (result.shape, result.dtype) != (shape, x.dtype):
         return expected.size
-    differing_bytes = _count(gather(result).view("uint8") != gather(expected).view("uint8"))
-    return math.ceil(differing_bytes / x.itemsize)
+    return math.ceil(differing_bytes(result, expected) / x.itemsize)
 
 
 def _wrong_one_hot(case: Case, labels: Array, result: Array) -> int:

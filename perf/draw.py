@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from perf.cases import Case, Operand
+from perf.cases import MOVES, Case, Operand, parse
 from perf.floor import Rates, floor_us, needs_two_reads
 from perf.reductions import REDUCTIONS, Reduction
 
@@ -36,6 +36,26 @@ CONVERSIONS = (
     ("float16", "float32"),
     ("float64", "float32"),
 )
+# The kinds of dtype that each takes.
+ELEMENTWISE = {
+    "x + y": "bifc",
+    "x - y": "ifc",
+    "x * y": "bif",
+    "x / y": "f",
+    "x & y": "bi",
+    "x * 3": "if",
+    "x > 1": "if",
+    "x == y": "bifc",
+    "xp.maximum(x, y)": "bif",
+    "xp.abs(x)": "ifc",
+    "xp.sqrt(x)": "f",
+    "xp.exp(x)": "f",
+    "xp.log(x)": "f",
+    "xp.where(m, x, y)": "bifc",
+    "xp.clip(x, 1, 99)": "i",
+    "xp.astype(x, 'float64')": "bi",
+    "xp.astype(x, 'int16')": "f",
+}
 
 Entry = dict[str, Any]
 
@@ -259,12 +279,66 @@ def _fused(random: Random) -> Entry:
     return _case(op, stored, args, **operands)
 
 
+def _elementwise(random: Random) -> Entry:
+    dtype = random.choice((*NUMBERS, "float32", "float32", "uint8"))
+    kind = "f" if dtype == "bfloat16" else np.dtype(dtype).kind.replace("u", "i")
+    code = random.choice([code for code, kinds in ELEMENTWISE.items() if kind in kinds])
+    shape = _shape(random, _count(random, dtype) / 2, random.choice(RANKS))
+    inputs = {"x": _stored(random, shape, dtype, permuted=0.1, sliced=0.15) | {"positive": True}}
+    if " y" in code:
+        own = [extent if random.random() < 0.5 else 1 for extent in shape]
+        own = own if random.random() < 0.4 else shape
+        inputs["y"] = _stored(random, own, dtype, permuted=0.1, sliced=0.1)
+    if "(m" in code:
+        inputs["m"] = _stored(random, shape, "bool")
+    return {"family": "elementwise", "inputs": inputs, "code": code}
+
+
+def _move(random: Random) -> Entry:
+    op, dtype = random.choice(MOVES), random.choice((*ITEMS, "complex64"))
+    rank = random.choice(RANKS)
+    shape, axis = _shape(random, _count(random, dtype) / 2, rank), random.randrange(rank)
+    some = sorted(random.sample(range(rank), random.randint(1, min(rank, 2))))
+    inputs = {"x": _stored(random, shape, dtype, permuted=0.05, sliced=0.1)}
+    if op in ("concatenate", "stack"):
+        for name in "yzw"[: random.choice((1, 1, 2, 3))]:
+            own = shape.copy()
+            own[axis] = own[axis] if op == "stack" else random.randint(1, own[axis])
+            inputs[name] = _stored(random, own, dtype, sliced=0.05)
+        axis = random.randint(0, rank) if op == "stack" else axis
+        arguments = f"[{', '.join(inputs)}], axis={axis}"
+    elif op == "pad":
+        widths = [round(_log_uniform(random, 1, max(1, extent / 2))) for extent in shape]
+        pairs = [(width, width) if n in some else (0, 0) for n, width in enumerate(widths)]
+        mode = random.choice(("constant", "constant", "edge", "reflect", "symmetric", "wrap"))
+        arguments = f"x, {tuple(pairs)}, mode={mode!r}"
+    elif op == "roll":
+        arguments = f"x, {tuple(random.randrange(1, shape[n]) for n in some)}, axis={tuple(some)}"
+    elif op == "fft.fftshift":
+        arguments = f"x, axes={tuple(some)}"
+    elif op == "tile":
+        arguments = f"x, {tuple(random.randint(2, 4) if n in some else 1 for n in range(rank))}"
+    elif op == "repeat":
+        arguments = f"x, {random.randint(2, 5)}, axis={axis}"
+    else:
+        picks = shape if op == "take_along_axis" else [shape[axis]]
+        inputs["i"] = {
+            "shape": picks,
+            "dtype": random.choice(("int32", "int64")),
+            "below": shape[axis],
+        }
+        arguments = f"x, i, axis={axis}"
+    return {"family": "move", "inputs": inputs, "code": f"xp.{op}({arguments})"}
+
+
 DRAWERS: dict[str, Callable[[Random], Entry]] = {
     "softmax": _softmax,
     "copy": _copy,
     "one_hot": _one_hot,
     "fused": _fused,
     "reduce": _reduce,
+    "elementwise": _elementwise,
+    "move": _move,
 }
 
 
@@ -281,9 +355,11 @@ def draw(family: str, seed: int, count: int = 100) -> list[Case]:
     cases: list[Case] = []
     while count:
         entry = DRAWERS[family](random)
-        if math.prod(entry["shape"]) > 2**32:  # far out of range, and too large even to describe
-            continue
-        case = Case({"name": f"{family}_{len(cases)}"} | entry)
+        if any(
+            math.prod(each["shape"]) > 2**32 for each in entry.get("inputs", {"": entry}).values()
+        ):
+            continue  # far out of range, and too large even to describe
+        case = parse({"name": f"{family}_{len(cases)}"} | entry)
         if FLOOR_RANGE_US[0] <= _nominal_floor_us(case) <= FLOOR_RANGE_US[1]:
             cases.append(case)
             count -= not needs_two_reads(case)

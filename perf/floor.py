@@ -53,21 +53,49 @@ def read_bytes(case: Case) -> int:
     return sum(map(_stand_in_bytes, [case.input.stand_in()[case.slices], *views]))
 
 
-def _stand_in_result(name: str, *args: Any, **kwargs: Any) -> np.ndarray:
+class _Shaped(np.lib.mixins.NDArrayOperatorsMixin):
+    """An array of which code works out only the shape and the dtype."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.view = np.broadcast_to(np.empty((), dtype), shape)
+
+    @property
+    def T(self) -> "_Shaped":
+        return _Shaped(self.view.T.shape, self.view.dtype)
+
+    def __getitem__(self, index: Any) -> "_Shaped":
+        return _Shaped(self.view[index].shape, self.view.dtype)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any) -> "_Shaped":
+        shape = np.broadcast_shapes(*[each.view.shape for each in args if type(each) is _Shaped])
+        empty = [np.empty(0, each.view.dtype) if type(each) is _Shaped else each for each in args]
+        return _Shaped(shape, ufunc(*empty).dtype)
+
+
+def _as_spec(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_as_spec, value))
+    return cupyops.Spec(value.view.shape, value.view.dtype) if type(value) is _Shaped else value
+
+
+def _shaped_result(name: str, *args: Any, **kwargs: Any) -> _Shaped:
     if name in REDUCTIONS:
-        reduction = Reduction.of(name, *args, **kwargs)
-        return np.empty(reduction.result_shape, reduction.result_dtype())
-    spec = cupyops.validate(find(cupyops, name), *args, **kwargs)
-    return np.empty(spec.shape, spec.dtype)
+        reduction = Reduction.of(name, args[0].view, *args[1:], **kwargs)
+        return _Shaped(reduction.result_shape, reduction.result_dtype())
+    if op := find(cupyops, name):
+        spec = cupyops.validate(op, *map(_as_spec, args), **kwargs)
+        return _Shaped(spec.shape, spec.dtype)
+    return args[0].__array_ufunc__(find(np, name), "__call__", *args)
 
 
 def written_bytes(case: Case) -> int:
     if case.destination:
         return _stand_in_bytes(case.destination.stand_in())
     if case.snippet:
-        function = case.snippet.bind(lambda name: partial(_stand_in_result, name))
-        results = function(*(one.stand_in() for one in (case.input, *case.operands.values())))
-        return sum(one.nbytes for one in (results if isinstance(results, tuple) else [results]))
+        function = case.snippet.bind(lambda name: partial(_shaped_result, name))
+        views = [one.stand_in() for one in (case.input, *case.operands.values())]
+        results = function(*[_Shaped(view.shape, view.dtype) for view in views])
+        return sum(one.view.nbytes for one in (results if type(results) is tuple else [results]))
     size = case.input.stand_in()[case.slices].size
     itemsize = np.dtype(case.options.get("dtype", case.input.dtype)).itemsize
     if case.op == "one_hot":

@@ -10,6 +10,7 @@ For an experiment:
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,7 @@ import cupyops
 from perf import check_reductions
 from perf.arrays import Arrays, make
 from perf.cases import Array, Case, CodeCase
-from perf.check import count_wrong
+from perf.check import count_wrong, differing_bytes
 from perf.floor import floor_us, read_bytes
 from perf.peers import Peer
 from perf.reductions import REDUCTIONS, Reduction, dotted_name, find
@@ -33,11 +34,21 @@ COMPILE_THREADS = 12
 Outcome = dict[str, Any]
 
 
+def is_accelerated(case: Case) -> bool:
+    """Whether it is timed in CuPy's spelling, as all elementwise work is."""
+    return case.family == "elementwise" or case.source.get("accelerated", False)
+
+
+def switch_for(case: Case) -> AbstractContextManager[Any]:
+    return cupyops.accelerate() if is_accelerated(case) else nullcontext()
+
+
 def public_call(case: Case, arrays: Arrays) -> Call:
     x = case.input.view(arrays.input)
     kwargs = {name: case.operands[name].view(array) for name, array in arrays.operands.items()}
     if isinstance(case, CodeCase):
-        return Call(case.snippet.bind(partial(find, cupyops)), (x, *kwargs.values()), {})
+        library = cupy if is_accelerated(case) else cupyops
+        return Call(case.snippet.bind(partial(find, library)), (x, *kwargs.values()), {})
     if case.op == "copyto":
         return Call(cupyops.copyto, (case.destination.view(arrays.destination), x), {})
     if case.destination:
@@ -83,6 +94,10 @@ def configure(call: Call) -> "cupyops.Plan":
 
 def kernel_names(case: Case, arrays: Arrays) -> str:
     """Compiles them too."""
+    if is_accelerated(case):
+        with cupyops.accelerate() as report:
+            public_call(case, arrays)()
+        return "accelerated" if report.served else "left to CuPy"
     return "+".join(configure(call).kernel for call in library_calls(case, arrays))
 
 
@@ -115,8 +130,20 @@ def _wrong_lines(call: Call, result: Array, loose: bool) -> int:
     return check_reductions.count_wrong(reduction, call.args[0], result, loose)
 
 
+def _differing_from_cupy(case: Case, arrays: Arrays, result: Array, loose: bool) -> int:
+    """Ours must have its bits. A peer may round otherwise."""
+    expected = case.snippet.bind(partial(find, cupy))(*public_call(case, arrays).args)
+    if result.shape != expected.shape or result.dtype != expected.dtype:
+        return expected.size
+    if loose:
+        return int((~cupy.isclose(result, expected, 1e-2, 1e-5, equal_nan=True)).sum())
+    return math.ceil(differing_bytes(result, expected) / result.itemsize)
+
+
 def _wrong(case: Case, arrays: Arrays, results: Sequence[Array], loose: bool) -> int:
-    if case.snippet:
+    if case.family in ("elementwise", "move"):
+        wrong = _differing_from_cupy(case, arrays, *results, loose)
+    elif case.snippet:
         *earlier, last = library_calls(case, arrays)
         wrong = _wrong_lines(last, results[-1], loose)
         wrong += sum(_wrong_lines(call, call(), loose) for call in earlier)
@@ -133,7 +160,7 @@ def measure_cupyops(case: Case, check: bool = True) -> Outcome:
     calls = [public_call(case, arrays) for arrays in sets]
     kernel = kernel_names(case, sets[0])
     counter = _AllocationCounter()
-    with counter:
+    with counter, switch_for(case):
         results = as_tuple(calls[0]())
     if case.destination:
         results, extra = (case.destination.view(sets[0].destination),), counter.total
@@ -141,12 +168,14 @@ def measure_cupyops(case: Case, check: bool = True) -> Outcome:
         extra = counter.total - sum(result.nbytes for result in results)
     wrong = _wrong(case, sets[0], results, loose=False) if check else None
     wait_until_quiet()
+    with switch_for(case):
+        microseconds = time_us(calls)
     return {
         "kernel": kernel,
         "extra_bytes": extra,
         "extra_bytes_allowed": case.input.stand_in().nbytes // 100 + 10**6,
         "wrong": wrong,
-        "us": time_us(calls),
+        "us": microseconds,
     }
 
 

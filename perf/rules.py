@@ -32,12 +32,12 @@ CONDITIONS = list(dict.fromkeys(c.text for row in ROWS for c in (row.when, *row.
 
 class Setup(NamedTuple):
     tuning: Tuning
-    table: dict[str, tuple[table.Row, ...]] = table.TABLE.copy()
+    rows: dict[str, tuple[table.Row, ...]] = table.TABLE.copy()
 
     @contextmanager
     def applied(self) -> Iterator[None]:
         tuned = mock.patch.object(call, "tuning_of", lambda device: self.tuning)
-        with tuned, mock.patch.dict(table.TABLE, self.table):
+        with tuned, mock.patch.dict(table.TABLE, self.rows):
             call.forget_plans()
             yield
         call.forget_plans()

@@ -11,8 +11,8 @@ import ml_dtypes
 import numpy as np
 
 import cupyops as ops
-from cupyops.__main__ import checks
 from cupyops.core.limits import OLDEST
+from cupyops.self_check import checks
 from cupyops.testing import assert_parity, upload
 from tests import planning, support
 
@@ -30,6 +30,8 @@ class Case(NamedTuple):
         """The same call with `change` applied to each array."""
 
         def changed(value):
+            if isinstance(value, tuple):
+                return tuple(map(changed, value))
             return change(value) if isinstance(value, np.ndarray) else value
 
         kwargs = {name: changed(value) for name, value in self.kwargs.items()}
@@ -46,6 +48,10 @@ class Case(NamedTuple):
             assert_parity(self.op, *self.args, kernel=self.kernel, **self.kwargs)
 
 
+def _are_arrays(value):
+    return hasattr(value[0] if isinstance(value, tuple) else value, "device")
+
+
 class Uploaded:
     """A case whose arrays are on the GPU and whose kernels are compiled."""
 
@@ -54,12 +60,14 @@ class Uploaded:
 
         kernel = case.kernel or case.program(compiling.limits(0)).main.kernel
         self.case = case = case.with_arrays(upload)
-        self.arrays = [a for a in (*case.args, *case.kwargs.values()) if hasattr(a, "device")]
+        given = [a for a in (*case.args, *case.kwargs.values()) if _are_arrays(a)]
+        self.given = given
+        self.arrays = [a for each in given for a in (each if isinstance(each, tuple) else [each])]
         self.plan = ops.configure(case.op, *case.args, kernel=kernel, **case.kwargs)
 
     def run(self):
         """Return the arrays that the call wrote."""
-        result = self.plan.run(*self.arrays)
+        result = self.plan.run(*self.given)
         if result is None:
             return self.case.args[:1]
         return result if isinstance(result, tuple) else (result,)
@@ -200,6 +208,21 @@ COPIES = {
     "floats to bytes": _case(ops.convert, _scores(67, 101).T, "uint8", scale=20 * _scores(101, 67)),
 }
 
+_PIECES = tuple(_scores(37, 1 + n % 7, dtype="float16") for n in range(30))
+
+MOVES = {
+    "packs": _case(ops.convert, _whole(67, 1001), "float32", scale=_scores(1001), offset=0.5),
+    "masked copy": _case(ops.copyto, _FRAME.copy(), _FRAME[::-1], where=_FRAME[..., :1] > 99),
+    "reflected pixels": _case(ops.pad, _FRAME[..., :3].copy(), ((2, 3), (7, 7), (0, 0)), "reflect"),
+    "filled edges": _case(ops.pad, _scores(37, 301), (3, 50), constant_values=(1, 2)),
+    "rolled view": _case(ops.roll, _scores(37, 301).T, 1000),
+    "taken rows": _case(ops.take, _FRAME, _whole(301, below=99, dtype="int64"), 0, mode="wrap"),
+    "planes to pixels": _case(ops.stack, (_whole(67, 301), _whole(67, 301), _whole(67, 301)), -1),
+    "many narrow pieces": _case(ops.concatenate, _PIECES, 1),
+    "many pieces": _case(ops.concatenate, _PIECES, 1, dtype="float32", kernel="join_direct"),
+    "large pieces": _case(ops.concatenate, (_scores(37, 301), _scores(301, 21).T)),
+}
+
 _LABELS = _whole(3, 1003, below=23, dtype="int32")
 
 ONE_HOTS = {
@@ -220,7 +243,7 @@ ONE_HOTS = {
 # only for inputs of 200 MB.
 TINY_GPU = OLDEST._replace(multiprocessors=1)
 
-CASES = REDUCTIONS | COPIES | ONE_HOTS
+CASES = REDUCTIONS | COPIES | MOVES | ONE_HOTS
 CASES["one_hot checked"] = _case(ops.one_hot, _LABELS, 23, invalid="raise")
 # The other ops come with their declarations' examples.
 _covered = {case.op for case in CASES.values()}

@@ -10,6 +10,8 @@ from tests import emulator, support
 BACK_END = support.choose_back_end()
 EXAMPLES = "hypothesis examples"
 DEEP_ROUNDS = 8
+# The stand-in has no arithmetic to accelerate.
+collect_ignore = ["accelerator"] * emulator.is_installed()
 
 # An example may have to compile a kernel, so its time says nothing.
 UNTIMED = settings(deadline=None, suppress_health_check=[HealthCheck.too_slow], print_blob=True)
@@ -35,7 +37,7 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if emulator.is_installed() and item.get_closest_marker("gpu"):
+        if "emulator" in BACK_END and item.get_closest_marker("gpu"):
             item.add_marker(pytest.mark.skip(reason="needs a GPU"))
 
 

@@ -18,9 +18,14 @@ class Batched(NamedTuple):
     dtype: str
     kwargs: dict
 
+    def input(self, x):
+        """A join gets two pieces."""
+        return (x, x) if self.kernel.startswith("join") else x
+
     def shape(self, items):
         """An input shape at which the input or the result has a few more than so many items."""
-        result = ops.validate(self.op, ops.Spec((1, *self.sample), self.dtype), **self.kwargs)
+        x = self.input(ops.Spec((1, *self.sample), self.dtype))
+        result = ops.validate(self.op, x, **self.kwargs)
         size = max(prod(self.sample), prod(result.shape))
         return (items * 33 // 32 // (size * PERIOD) + 1) * PERIOD, *self.sample
 
@@ -29,6 +34,7 @@ _LAST, _SECOND = {"axis": -1}, {"axis": 1}
 _CROP = {"begin": [None, 1], "end": [None, None]}
 _TO_PLANES = {"source": "NHWC", "target": "NCHW"}
 _CLASSES = {"num_classes": 21, "dtype": "int8"}
+_TAKEN = {"indices": [3, 0, -1, 3, 1]}
 _TWO = _CLASSES | {"num_classes": 2}
 
 BATCHED = {
@@ -47,6 +53,12 @@ BATCHED = {
     "crop": Batched("copy_tiled", ops.strided_slice, (1001,), "uint8", _CROP),
     "planes": Batched("copy_tiled", ops.reorder, (37, 101, 3), "uint8", _TO_PLANES),
     "elements": Batched("copy_elements", ops.reorder, (37, 101, 3), "uint8", _TO_PLANES),
+    "packs": Batched("copy_vectors", ops.convert, (1001,), "uint8", {"dtype": "float16"}),
+    "taken chunks": Batched("gather_chunks", ops.take, (5, 301), "uint8", _TAKEN | _SECOND),
+    "taken items": Batched("gather_elements", ops.take, (301, 5), "uint8", _TAKEN | _LAST),
+    "interleaved": Batched("join_tiled", ops.stack, (1001,), "uint8", _LAST),
+    "joined": Batched("join_direct", ops.concatenate, (1001,), "uint8", _LAST),
+    "joined copies": Batched("join_copies", ops.concatenate, (1001,), "uint8", _LAST),
     "one_hot rows": Batched("one_hot_tiled", ops.one_hot, (101,), "uint8", _CLASSES),
     "one_hot columns": Batched("one_hot_tiled", ops.one_hot, (5003,), "uint8", _CLASSES | _SECOND),
     "one_hot of 2": Batched("one_hot_shallow", ops.one_hot, (5003,), "uint8", _TWO | _SECOND),

@@ -3,16 +3,25 @@
 import contextlib
 import dataclasses
 import functools
+import os
+import sys
 from unittest import mock
 
 from cupyops.calls import call
 from cupyops.core.limits import OLDEST
 from cupyops.engines.tuning import tuning_for
 from tests import emulator
+from tests.emulator import real_cupy
+
+# Set it to run tests/accelerator without a GPU.
+REAL_CUPY = "CUPYOPS_TEST_REAL_CUPY"
 
 
 def choose_back_end():
     """Leave `cupy` as it is if it has a GPU, else emulate it. Return which, in words."""
+    if os.environ.get(REAL_CUPY):
+        real_cupy.install()
+        return f"CPU emulator, under CuPy {sys.modules['cupy'].__version__}"
     if not emulator.is_installed():
         try:
             import cupy
@@ -44,6 +53,11 @@ def planning_for(limits=None):
             yield
         finally:
             call.forget_plans()
+
+
+def counting_plans():
+    """A mock whose `call_count` is the number of programs planned meanwhile."""
+    return mock.patch.object(call, "Program", wraps=call.Program)
 
 
 def old_gpu():

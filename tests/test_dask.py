@@ -246,6 +246,12 @@ def test_reductions_in_any_chunks(kind, op, data, shape, dtype):
     check(data, kind, op, x, axis=axis, keepdims=data.draw(st.booleans()))
 
 
+def test_of_equal_items_in_several_chunks_the_first_is_found():
+    x = np.zeros((4, 4))
+    x[0, 3] = x[1, 0] = 1
+    assert cupyops.argmax(da.from_array(x, 2)).compute() == 3
+
+
 @pytest.mark.parametrize("order", [None, 0, 1, 3, -1, np.inf, -np.inf])
 def test_a_norm_of_split_lines_does_not_overflow(order):
     x = np.arange(1.0, 8.0) * (1e200 if order is None else 1)

@@ -42,6 +42,8 @@ def test_a_kernel_can_be_forced_where_the_table_would_not_pick_it(kernel):
         "reduce": (ops.softmax, x, int(kernel != COLUMNS)),
         "copy": (ops.reorder, x, "HW", "WH"),
         "one": (ops.one_hot, x, 7),
+        "gather": (ops.pad, x, 2),
+        "join": (ops.concatenate, (x, x), 1),
     }[kernel.partition("_")[0]]
     assert ops.configure(op, *args, kernel=kernel).kernel == kernel
     assert_parity(op, *args, kernel=kernel)
@@ -186,7 +188,7 @@ def test_huge_batches_fit_the_launch_limits(items, limits):
     }
     assert kernels == set(table.PLANNERS)
     for case in BATCHED.values():
-        x = Spec(case.shape(items), case.dtype)
+        x = case.input(Spec(case.shape(items), case.dtype))
         if limits.largest_cluster > 1:
             assert_launchable(program(case.op, x, kernel=case.kernel, limits=limits, **case.kwargs))
         assert_launchable(program(case.op, x, limits=limits, **case.kwargs))

@@ -21,6 +21,7 @@ MODULES = [
     for path in sorted(ROOT.glob("cupyops/**/*.py"))
     if ">>>" in path.read_text(encoding="utf-8")
 ]
+DOTTED = ("linalg.norm", "fft.fftshift", "fft.ifftshift")
 EXAMPLE = re.compile(r"^(<!-- needs a GPU -->\n)?```pycon\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -62,9 +63,10 @@ def test_no_example_escapes_the_tests(page):
 
 
 @pytest.mark.parametrize(
-    "name", sorted({*cupyops.__all__, "linalg.norm"} - {"Plan", "linalg", "reference"})
+    "name", sorted({*cupyops.__all__, *DOTTED} - {"Plan", "fft", "linalg", "reference"})
 )
 def test_the_manual_has_the_true_signature(name):
     parameters = inspect.signature(operator.attrgetter(name)(cupyops)).parameters.values()
     bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-    assert f" {name}{bare} " in " ".join((ROOT / "docs/api.md").read_text(encoding="utf-8").split())
+    page = ROOT / "docs" / ("accelerate.md" if name == "accelerate" else "api.md")
+    assert f" {name}{bare} " in " ".join(page.read_text(encoding="utf-8").split())

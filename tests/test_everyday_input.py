@@ -14,7 +14,7 @@ import pytest
 
 import cupyops as ops
 from cupyops.testing import assert_matches, assert_parity, upload
-from tests import emulator
+from tests import emulator, support
 
 ROOT = Path(__file__).parents[1]
 X = np.random.default_rng(0).standard_normal((3, 5), "float32")
@@ -108,17 +108,17 @@ def test_bounds_taken_from_a_large_tensor_keep_none_of_it(place):
 
 
 def test_a_moving_crop_reuses_its_plans_and_one_kernel():
-    from cupyops.calls.call import program_for
     from cupyops.runtime.compiling import load_kernel
 
     image = np.random.default_rng(0).integers(256, size=(40, 50, 3), dtype="uint8")
     x = cupy.asarray(image)
     ops.strided_slice(x, [0, 0], [8, 8])
-    plans, kernels = program_for.cache_info().misses, load_kernel.cache_info().misses
-    for top, left in np.ndindex(9, 42):
-        crop = ops.strided_slice(x, [top, left], [top + 8, left + 8])
-        assert crop.tolist() == image[top : top + 8, left : left + 8].tolist()
-    assert program_for.cache_info().misses < plans + 32
+    kernels = load_kernel.cache_info().misses
+    with support.counting_plans() as plans:
+        for top, left in np.ndindex(9, 42):
+            crop = ops.strided_slice(x, [top, left], [top + 8, left + 8])
+            assert crop.tolist() == image[top : top + 8, left : left + 8].tolist()
+    assert 0 < plans.call_count < 32
     assert load_kernel.cache_info().misses == kernels
 
 

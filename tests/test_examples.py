@@ -9,12 +9,22 @@ from pathlib import Path
 import pytest
 
 import cupyops
-from cupyops import __main__ as self_check
+from cupyops import self_check
 from cupyops.core.operation import OPERATIONS
 from tests import emulator
 
 ROOT = Path(__file__).parents[1]
-NOT_OPS = {"Plan", "Spec", "configure", "kernels", "linalg", "reference", "validate"}
+NOT_OPS = {
+    "Plan",
+    "Spec",
+    "accelerate",
+    "configure",
+    "fft",
+    "kernels",
+    "linalg",
+    "reference",
+    "validate",
+}
 
 
 def run_module(name):
@@ -49,6 +59,7 @@ def test_self_check_passes_and_says_whether_kernels_ran():
 def test_self_check_covers_every_op():
     assert {op.__name__ for op, _, _ in self_check.checks()} == {
         *cupyops.__all__,
+        *cupyops.fft.__all__,
         *cupyops.linalg.__all__,
     } - NOT_OPS
 

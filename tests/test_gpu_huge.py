@@ -72,8 +72,9 @@ def test_a_huge_batch(name, items):
         kernel = None  # such a row outgrows that GPU's shared memory
     values = np.random.default_rng(0).uniform(0, 23 if dtype == "uint8" else 5, (PERIOD, *sample))
     pattern = values.astype(dtype)
-    x = repeated(pattern, case.shape(items)[0] // PERIOD)
-    assert_matches(op, only_period(run(kernel, op, x, **kwargs), PERIOD), pattern, **kwargs)
+    x = case.input(repeated(pattern, case.shape(items)[0] // PERIOD))
+    result = only_period(run(kernel, op, x, **kwargs), PERIOD)
+    assert_matches(op, result, case.input(pattern), **kwargs)
 
 
 @past_each_threshold

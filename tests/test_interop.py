@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import cupyops as ops
-from cupyops.__main__ import checks
+from cupyops.self_check import checks
 from cupyops.testing import assert_matches
 
 # JAX reads this when it first uses the GPU, and would otherwise take three quarters of it.
@@ -39,11 +39,13 @@ def call_with(change, op, args, kwargs):
     """Call with `change` applied to each array. Return the input and the arrays written."""
 
     def changed(value):
+        if isinstance(value, tuple):
+            return tuple(map(changed, value))
         return change(value) if isinstance(value, np.ndarray) else value
 
     args = list(map(changed, args))
     result = op(*args, **{name: changed(value) for name, value in kwargs.items()})
-    return args[0], parts(args[0] if op is ops.copyto else result)
+    return parts(args[0])[0], parts(args[0] if op is ops.copyto else result)
 
 
 def import_torch(device):

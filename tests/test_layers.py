@@ -18,6 +18,7 @@ MAY_IMPORT = {
     "arrays": {"core", "runtime"},
     "calls": {"core", "engines", "runtime", "arrays"},
     "ops": {"core", "reference", "calls", "arrays"},
+    "accelerator": {"core", "reference", "arrays", "calls", "ops", "testing"},
     "testing": {"core", "reference", "calls"},
 }
 PATHS = {
@@ -60,8 +61,8 @@ def test_there_is_no_import_circle():
 
 @pytest.mark.parametrize("layer", ["core", "engines", "runtime", "arrays", "calls"])
 def test_general_code_names_no_op(layer):
-    # one_hot is also the name of an engine.
-    names = {each.name for each in OPERATIONS.values()} - {"one_hot", "any"}
+    # one_hot is also the name of an engine, and tile that of a tuning constant.
+    names = {each.name for each in OPERATIONS.values()} - {"one_hot", "any", "tile"}
     for module in (module for module in PATHS if layer_of(module) == layer):
         nodes = ast.walk(ast.parse(PATHS[module].read_text(encoding="utf-8")))
         assert not names & {node.value for node in nodes if isinstance(node, ast.Constant)}, module

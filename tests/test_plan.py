@@ -15,11 +15,11 @@ import pytest
 
 import cupyops as ops
 from cupyops import Spec, configure, validate
-from cupyops.calls.call import program_for
 from cupyops.calls.display import Table
 from cupyops.engines import table
 from cupyops.runtime import compiling, driver
 from cupyops.testing import assert_matches, upload
+from tests import support
 from tests.catalogue import CASES
 
 SCORES = np.random.default_rng(0).standard_normal((6, 10), "float32")
@@ -232,10 +232,11 @@ def test_values_do_not_make_new_plans():
     x = upload(SCORES)
     for first_of_its_type in 1.0, 1, False, np.float32(1):
         ops.softmax(x, 1, scale=first_of_its_type)
-    misses = program_for.cache_info().misses
-    for scale in 2.0, 3, True, np.float32(-1):
-        assert_matches(ops.softmax, ops.softmax(x, 1, scale=scale).get(), SCORES, 1, scale=scale)
-    assert program_for.cache_info().misses == misses
+    with support.counting_plans() as plans:
+        results = {n: ops.softmax(x, 1, scale=n) for n in (2.0, 3, True, np.float32(-1))}
+    assert not plans.call_count
+    for scale, result in results.items():
+        assert_matches(ops.softmax, result.get(), SCORES, 1, scale=scale)
 
 
 @pytest.mark.parametrize("equal", [1.0, True, (1.0,), np.float64(1)])

@@ -85,16 +85,20 @@ struct Call {
     return value;
   }
 
-  template <int ARRAY>
-  DEVICE char* address() const {
-    char* value = const_cast<char*>(values) + buffers[ARRAY].position;
-    if constexpr (among<ARRAY, ON_HOST>) return value + buffers[ARRAY].offset;
-    return in_global_memory(*reinterpret_cast<char**>(value) + buffers[ARRAY].offset);
+  DEVICE char* global_address(int array) const {
+    char* value = const_cast<char*>(values) + buffers[array].position;
+    return in_global_memory(*reinterpret_cast<char**>(value) + buffers[array].offset);
   }
 
   template <int ARRAY>
-  DEVICE Bounds bounds() const {
-    return {address<ARRAY>() + buffers[ARRAY].low, address<ARRAY>() + buffers[ARRAY].high};
+  DEVICE char* address() const {
+    if constexpr (!among<ARRAY, ON_HOST>) return global_address(ARRAY);
+    return const_cast<char*>(values) + buffers[ARRAY].position + buffers[ARRAY].offset;
+  }
+
+  DEVICE Bounds bounds(int array) const {
+    char* start = global_address(array);
+    return {start + buffers[array].low, start + buffers[array].high};
   }
 };
 
@@ -108,6 +112,26 @@ struct Arguments {
 template <class T>
 DEVICE T& item_at(const char* address) {
   return *reinterpret_cast<T*>(const_cast<char*>(address));
+}
+
+// The compiler would take a struct of narrow items apart, and move each on its own.
+template <int BYTES>
+using Word = typename Pick<BYTES / 16 + (BYTES > 1) + (BYTES > 2) + (BYTES > 4),  //
+                           u8, u16, u32, uint2, Chunk>::Type;
+
+template <class T>
+DEVICE T load_aligned(const char* address) {
+  Word<sizeof(T)> word = item_at<Word<sizeof(T)>>(address);
+  T value;
+  memcpy(&value, &word, sizeof(T));
+  return value;
+}
+
+template <class T>
+DEVICE void store_aligned(char* address, const T& value) {
+  Word<sizeof(T)> word;
+  memcpy(&word, &value, sizeof(T));
+  item_at<Word<sizeof(T)>>(address) = word;
 }
 
 // An array's item. That of a packed record's field may lie at any address.

@@ -1,4 +1,4 @@
-// The functions that expressions are made of, for bool, 32- and 64-bit numbers and complex ones.
+// The functions that expressions are made of, for bools, integers, float, double and complex.
 // Those with a ufunc's name give what NumPy gives: integers wrap, and subnormals count.
 #include "common/types.cuh"
 
@@ -105,25 +105,29 @@ DEVICE T where(bool condition, T chosen, T other) {
   return condition ? chosen : other;
 }
 
-// The first two give NaN if either value is one, and the next two ignore it.
+// The first two give NaN if either value is one, and the next two ignore it. -0 is below 0.
 template <class T>
 DEVICE T maximum(T a, T b) {
   if constexpr (same<T, float>) return max_or_nan(a, b);
+  if constexpr (same<T, double>) return isnan(a) || isnan(b) ? a + b : ::fmax(a, b);
   return where(less(a, b) || isnan(b), b, a);
 }
 template <class T>
 DEVICE T minimum(T a, T b) {
   if constexpr (same<T, float>) return min_or_nan(a, b);
+  if constexpr (same<T, double>) return isnan(a) || isnan(b) ? a + b : ::fmin(a, b);
   return where(less(b, a) || isnan(b), b, a);
 }
 template <class T>
 DEVICE T fmax(T a, T b) {
   if constexpr (same<T, float>) return exact_max(a, b);
+  if constexpr (same<T, double>) return ::fmax(a, b);
   return where(less(a, b) || isnan(a), b, a);
 }
 template <class T>
 DEVICE T fmin(T a, T b) {
   if constexpr (same<T, float>) return exact_min(a, b);
+  if constexpr (same<T, double>) return ::fmin(a, b);
   return where(less(b, a) || isnan(a), b, a);
 }
 

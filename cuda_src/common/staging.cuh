@@ -114,14 +114,20 @@ DEVICE void load_runs(Runs<IN_SERIES> runs, Bounds bounds, Locate locate) {
   });
 }
 
+template <class Item>
+DEVICE Chunk repeated(Item value) {
+  Item items[CHUNK / sizeof(Item)];
+#pragma unroll
+  for (Item& item : items) item = value;
+  Chunk chunk;
+  memcpy(&chunk, items, CHUNK);
+  return chunk;
+}
+
 // Fills the chunks of shared memory that start in [first, end).
 template <class Item>
 DEVICE void fill_shared(int first, int end, Item value) {
-  Item repeated[CHUNK / sizeof(Item)];
-#pragma unroll
-  for (Item& item : repeated) item = value;
-  Chunk chunk;
-  memcpy(&chunk, repeated, CHUNK);
+  Chunk chunk = repeated(value);
   chunk = {pinned(chunk.x), pinned(chunk.y), pinned(chunk.z), pinned(chunk.w)};
   char* shared = pinned_shared(shared_memory());
 #pragma unroll 2
@@ -130,9 +136,8 @@ DEVICE void fill_shared(int first, int end, Item value) {
   }
 }
 
-// The 16 bytes that start `shift` bytes into an aligned chunk.
-DEVICE Chunk read_shifted(const char* aligned, int shift) {
-  Chunk low = item_at<Chunk>(aligned), high = item_at<Chunk>(aligned + CHUNK);
+// The 16 bytes that start `shift` bytes into two chunks.
+DEVICE Chunk shifted_chunk(Chunk low, Chunk high, int shift) {
   u32 words[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
 #pragma unroll
   for (int i = 0; i < 6; ++i) words[i] = shift & 8 ? words[i + 2] : words[i];
@@ -141,6 +146,10 @@ DEVICE Chunk read_shifted(const char* aligned, int shift) {
 #pragma unroll
   for (int i = 0; i < 4; ++i) words[i] = __funnelshift_r(words[i], words[i + 1], shift * 8);
   return {words[0], words[1], words[2], words[3]};
+}
+
+DEVICE Chunk read_shifted(const char* aligned, int shift) {
+  return shifted_chunk(item_at<Chunk>(aligned), item_at<Chunk>(aligned + CHUNK), shift);
 }
 
 // A store that fills only part of a 32-byte sector costs as much as about a hundred bytes of

@@ -150,7 +150,7 @@ struct Tile {
         bases[ARRAY] = pinned_shared(shared_memory() + start);
         if constexpr (ARRAY != OUT) {
           with_runs<ARRAY>([&](auto runs, auto locate) {
-            load_runs<WHOLE_CACHE_LINES>(runs, call.bounds<ARRAY>(), locate);
+            load_runs<WHOLE_CACHE_LINES>(runs, call.bounds(ARRAY), locate);
           });
         }
       }

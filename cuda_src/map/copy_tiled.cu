@@ -16,6 +16,37 @@
 #include "common/staging.cuh"
 #include "map/operands.cuh"
 
+// The values of the operands from ARRAY on, for one item. Only X is staged.
+template <int ARRAY = 2, bool ANY = (ARRAY < ARRAYS && !has<ON>)>
+struct Others {
+  template <class Offsets>
+  DEVICE Others(const Call&, const Offsets&) {}
+};
+
+template <int ARRAY>
+struct Others<ARRAY, true> : Others<ARRAY + 1> {
+  TypeOf<ARRAY> value;
+
+  template <class Offsets>
+  DEVICE Others(const Call& call, const Offsets& offsets)
+      : Others<ARRAY + 1>(call, offsets),
+        value(load<ARRAY>(call.address<ARRAY>() + offsets[ARRAY])) {}
+};
+
+struct Item {
+  Source source;
+  const Others<>& others;
+
+  template <int ARRAY, class T>
+  DEVICE T get() const {
+    if constexpr (ARRAY == X) {
+      return cast<T>(source);
+    } else {
+      return cast<T>(static_cast<const Others<ARRAY>&>(others).value);
+    }
+  }
+};
+
 // Some of Geometry::axes, flattened.
 struct Group {
   Count first, rank;
@@ -273,7 +304,7 @@ extern "C" __global__ void __launch_bounds__(MAX_THREADS, MIN_BLOCKS)
   __syncthreads();
 
   let_next_start();
-  load_runs<WHOLE_CACHE_LINES>(source.runs(), call.bounds<X>(), source_run);
+  load_runs<WHOLE_CACHE_LINES>(source.runs(), call.bounds(X), source_run);
   Trim trim = tile.trim();
 
   if (geometry.prefetches && GAPS > 0) {

@@ -22,7 +22,7 @@ DEVICE void prefetch_labels(const Call& call, const Geometry& geometry) {
   constexpr int LINE = 128;
   Division<u32> burst = geometry.burst_blocks.divide(blockIdx.x);
   if (burst.remainder >= geometry.burst_spread) return;
-  auto [low, high] = call.bounds<X>();
+  auto [low, high] = call.bounds(X);
   i64 first = burst.quotient * geometry.burst_bytes;
   i64 end = min(first + geometry.burst_bytes, i64(high - low));
   for (i64 at = first + (burst.remainder * blockDim.x + threadIdx.x) * LINE; at < end;

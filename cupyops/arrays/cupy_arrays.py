@@ -15,7 +15,8 @@ from ..runtime.loan import Loan
 from ..runtime.program import Allocation
 
 ndarray = cupy.ndarray
-_new_array = ndarray.__new__  # which does all the work, as in NumPy
+# The two steps of its constructor. They are undocumented, but save a tenth of a small call.
+_new_array = ndarray.__mro__[1].__new__
 _allocate = cupy.cuda.alloc
 _current_stream = cupy.cuda.get_current_stream
 
@@ -32,7 +33,9 @@ class CupyLibrary(Library):
     def allocate(self, allocation: Allocation, device: int) -> tuple[Any, int]:
         size, shape, dtype, strides = allocation
         memory = _allocate(size)
-        return _new_array(ndarray, shape, dtype, memory, strides), memory.ptr
+        array = _new_array(ndarray)
+        array._init(shape, dtype, memory, strides, None)
+        return array, memory.ptr
 
     def stream(self, device: int) -> int:
         return _current_stream(device).ptr  # type: ignore[no-any-return]
@@ -59,6 +62,11 @@ def view_of(array: Any) -> Any:
         return cupy.asarray(array)
     with on_device(cupy.cuda.runtime.pointerGetAttributes(address).device):
         return cupy.asarray(array)  # which would copy it to another current GPU
+
+
+def upload(array: Any, device: int) -> Any:
+    with on_device(device):
+        return cupy.asarray(array)
 
 
 def lend(array: Any, loan: Loan) -> tuple[int, Layout]:

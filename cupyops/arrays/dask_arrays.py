@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import math
 from collections.abc import Sequence
@@ -31,8 +32,9 @@ _MOST_COMBINED = 32  # chunks in one task
 def call(operation: Operation, operands: Sequence[Any], options: tuple[Any, ...]) -> Any:
     layouts: list[Layout] = []
     try:
-        if operation.on_chunks is None:
-            supported = ", ".join(each.name for each in OPERATIONS.values() if each.on_chunks)
+        if not (operation.on_chunks or operation.in_dask):
+            able = [each for each in OPERATIONS.values() if each.on_chunks or each.in_dask]
+            supported = ", ".join(each.name for each in able)
             raise TypeError(
                 f"Dask arrays are not supported, only by {supported}; compute the array first, "
                 f"or apply {operation.name} to whole chunks with map_blocks"
@@ -54,12 +56,26 @@ def call(operation: Operation, operands: Sequence[Any], options: tuple[Any, ...]
                 layouts.append(None if operand is None else host_layout(name, operand))
         job = Request(operation, layouts, options).job()
         check_host_values(job, operation, operands)
+        if not operation.on_chunks:
+            return _call_dasks_own(operation, operation.arguments(operands, options))
         others = {
             n: v for n, v in operation.arguments(operands, options).items() if n not in arrays
         }
         return operation.on_chunks(ChunkedCall(operation, arrays, others, job.results[0].dtype))
     except USER_ERRORS as error:
         raise in_context(error, operation, layouts) from None
+
+
+def _call_dasks_own(operation: Operation, arguments: dict[str, Any]) -> Any:
+    """Dask's functions lack some of NumPy's parameters, so defaults are left out."""
+    defaults = {n: p.default for n, p in inspect.signature(operation.function).parameters.items()}
+    first = arguments.pop(next(iter(defaults)))
+    given = {
+        name: value
+        for name, value in arguments.items()
+        if not isinstance(value, int | str | None) or value != defaults.get(name)
+    }
+    return operation.in_dask and operation.in_dask(da, first, **given)
 
 
 def _is_array(kind: Kind, value: Any) -> bool:
@@ -92,7 +108,7 @@ def _refuse_mixed_chunks(operation: Operation, arrays: dict[str, Array]) -> None
         return
     for name, array in arrays.items():
         most = {Kind.VALUES: MAX_HOST_VALUES, Kind.SINGLE: 1}.get(operation.operands[name], -1)
-        if on_host[name] and array.size > most:
+        if on_host[name] and array.size > most and operation.operands[name] is not Kind.INDICES:
             raise TypeError(
                 f"{name} (shape {array.shape}) is on the host, but another operand is on "
                 "the GPU; move it with cupy.asarray, or map_blocks(cupy.asarray) if it is lazy"

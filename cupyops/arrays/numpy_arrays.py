@@ -33,7 +33,7 @@ def _as_operand(name: str, kind: Kind, operand: Any) -> Any:
     if kind not in _ARRAYS and (isinstance(operand, _NUMBERS) or kind is Kind.NUMBER):
         return operand
     array = as_array(name, operand)
-    if kind is Kind.LABELS and isinstance(operand, list | tuple) and not array.size:
+    if kind in (Kind.LABELS, Kind.INDICES) and isinstance(operand, list | tuple) and not array.size:
         return array.astype("int64")  # NumPy takes an empty list for floats
     return array
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from functools import partial
 from importlib.util import find_spec
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from ..arrays import kinds, numpy_arrays
 from ..core.layout import Array, Spec
 from ..core.limits import OLDEST
-from ..core.operation import Job, Kind, Operation, operation_of, pair
+from ..core.operation import OPERATIONS, Job, Kind, Operation, operation_of, pair
 from ..core.request import USER_ERRORS, Layout, Request, essence, in_context, is_array
 from ..core.values import host_layout, plain
 from ..engines import table
@@ -31,7 +31,11 @@ class _Rehearsed(NamedTuple):
     operand: Any
 
 
-CALLS[_Rehearsed] = lambda op, operands, options: ((operands[0].operand, *operands[1:]), options)
+def _rehearse(op: Any, operands: tuple[Any, ...], options: tuple[Any, ...]) -> Any:
+    return OPERATIONS.get(op) or op, (operands[0].operand, *operands[1:]), options
+
+
+CALLS[_Rehearsed] = _rehearse
 
 
 def _bind(op: Any, args: Any, kwargs: Any) -> tuple[Operation, tuple[Any, ...], tuple[Any, ...]]:
@@ -40,15 +44,21 @@ def _bind(op: Any, args: Any, kwargs: Any) -> tuple[Operation, tuple[Any, ...], 
         bound = inspect.signature(op).bind(*args, **kwargs)
     except TypeError as error:
         raise in_context(error, operation) from None
-    bound.arguments[operation.first] = _Rehearsed(bound.arguments[operation.first])
-    operands, options = op(*bound.args, **bound.kwargs)
-    return operation, operands, options
+    first = bound.arguments[operation.first]
+    if operation.operands[operation.first] is not Kind.PIECES:
+        bound.arguments[operation.first] = _Rehearsed(first)
+    elif isinstance(first, Iterable):
+        pieces = list(first)
+        bound.arguments[operation.first] = [*map(_Rehearsed, pieces[:1]), *pieces[1:]]
+    return op(*bound.args, **bound.kwargs)  # type: ignore[no-any-return]
 
 
 def _layout(operation: Operation, name: str, operand: Any) -> Layout:
     if isinstance(operand, Spec):
         return operand.shape, operand.strides, operand.dtype, 0, None
     if not kinds.is_on_gpu(operand):
+        if (indices := routing.to_upload(name, operation.operands[name], operand)) is not None:
+            return _layout(operation, name, Spec(indices.shape, indices.dtype))
         return None if operand is None else host_layout(name, operand)
     kinds.require_cupy(operation.name)
     from ..runtime.loan import Loan
@@ -154,7 +164,9 @@ class Plan:
         # A list is host values whatever the first array's kind, where they may be several.
         self._defaults = [
             deepcopy(routing.on_host(operand))
-            if not is_array(layout) or (kind is Kind.VALUES and type(operand) in (list, tuple))
+            if not is_array(layout)
+            or (kind is Kind.VALUES and type(operand) in (list, tuple))
+            or (kind is Kind.INDICES and isinstance(operand, kinds.PLAIN))
             else None
             for kind, operand, layout in zip(
                 operation.operands.values(), operands, layouts, strict=True
@@ -174,6 +186,12 @@ class Plan:
         Host values such as `scale` keep their configured values unless they are given again.
         """
         operation, operands = self._operation, self._defaults.copy()
+        if operation.pieces:
+            name = next(iter(operation.declared))
+            pieces, *others = (named.pop(name), *arrays) if name in named else arrays or ((),)
+            if len(pieces) != operation.pieces:
+                raise TypeError(f"{operation.name}: the plan joins {operation.pieces} arrays")
+            arrays = (*pieces, *others)
         if len(arrays) > len(self._arrays):
             raise TypeError(f"{operation.name}: the plan takes {len(self._arrays)} arrays")
         for position, array in zip(self._arrays, arrays, strict=False):

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 from ..arrays import kinds, numpy_arrays
 from ..arrays.kinds import PLAIN, adapter, library_of
+from ..core.dtypes import check_kind
 from ..core.layout import Spec
-from ..core.operation import Operation
+from ..core.limits import MAX_HOST_VALUES
+from ..core.operation import Kind, Operation
 from ..core.request import USER_ERRORS, Layout, in_context
-from ..core.values import host_layout
+from ..core.values import as_array, host_layout
 
 CHECKED = ("torch", "jax")  # the libraries whose arrays may have no memory to work on
 
@@ -24,6 +26,17 @@ def on_host(operand: Any) -> Any:
     """An operand that is not on a GPU, as NumPy understands it."""
     library = library_of(operand)
     return adapter(library).to_numpy(operand) if library in CHECKED else operand
+
+
+def to_upload(name: str, kind: Kind, operand: Any) -> Any:
+    """Indices on the host, as a NumPy array, if they are too many to travel with a launch."""
+    if kind is not Kind.INDICES or operand is None:
+        return None
+    indices = as_array(name, on_host(operand))
+    check_kind(name, indices.dtype.newbyteorder("="), "bi" if indices.size else "bif")
+    if indices.size <= MAX_HOST_VALUES:
+        return None
+    return indices.astype(indices.dtype.newbyteorder("="), "C", copy=False)
 
 
 def check(operation: Operation, operands: tuple[Any, ...]) -> list[bool]:
@@ -48,8 +61,14 @@ def _unwrap_for_gpu(
 
     if library_of(operands[0]) in CHECKED:
         library = adapter(library_of(operands[0])).library_for(operands[0])
-    loan, unwrapped = Loan(), []
-    for name, operand, gpu in zip(operation.operands, operands, on_gpu, strict=True):
+    loan = Loan()
+    unwrapped: list[Any] = []
+    for (name, kind), operand, gpu in zip(
+        operation.operands.items(), operands, on_gpu, strict=True
+    ):
+        if not gpu and (indices := to_upload(name, kind, operand)) is not None:
+            operand, gpu = adapter("cupy").upload(indices, unwrapped[0].layout[4]), True
+            loan.uploaded.append(operand)
         if gpu:
             own = type(operand) is library.array_type and library.inspect(operand)
             operand = Unwrapped(

@@ -15,14 +15,25 @@ import numpy as np
 
 from .dtypes import BOOL, FLOAT32, DType, kind
 
-# Each has a function of its name in cuda_src/common/functions.cuh.
-UFUNCS = frozenset(
-    {
-        *(np.add, np.subtract, np.multiply, np.divide, np.power, np.sqrt, np.absolute),
-        *(np.maximum, np.minimum, np.fmax, np.fmin),
-        *(np.less, np.equal, np.isnan, np.logical_and, np.logical_or, np.logical_not),
-    }
-)
+# The kinds of input that each ufunc's function takes. It has the ufunc's name, in
+# cuda_src/common/functions.cuh or ufuncs.cuh.
+UFUNCS: dict[np.ufunc, str] = {
+    getattr(np, name): kinds
+    for kinds, names in {
+        "bifc": "add multiply absolute maximum minimum fmax fmin isnan equal not_equal less "
+        "less_equal greater greater_equal",
+        "ifc": "subtract negative positive conjugate square isfinite isinf",
+        "if": "sign power floor_divide remainder",
+        "f": "divide reciprocal sqrt cbrt hypot fmod copysign signbit floor ceil trunc rint "
+        "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh "
+        "arcsin arccos arctan arctan2 arcsinh arccosh arctanh",
+        "bi": "bitwise_and bitwise_or bitwise_xor invert",
+        "i": "left_shift right_shift",
+        "b": "logical_and logical_or logical_xor logical_not",
+    }.items()
+    for name in names.split()
+}
+_CUDA_NAMES = {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")}
 
 
 class Each(enum.Enum):
@@ -144,11 +155,20 @@ def _typed(term: Term, dtype: DType) -> Expression:
 
 def apply(ufunc: np.ufunc, *terms: Term) -> Expression:
     """A ufunc with NumPy's promotion, in which Python's numbers are weak."""
-    if ufunc not in UFUNCS:
-        raise TypeError(f"no kernel has the ufunc {ufunc.__name__}")
     given = [computing_type(t.dtype) if isinstance(t, Expression) else type(t) for t in terms]
     *inputs, result = ufunc.resolve_dtypes((*given, None))
-    return Expression(Function(ufunc.__name__), result, tuple(map(_typed, terms, inputs)))
+    kinds = UFUNCS.get(ufunc, "")
+    if kinds == "b":
+        inputs = [BOOL] * len(inputs)
+    if len(set(inputs)) > 1 or kind(inputs[0]) not in kinds:
+        raise TypeError(f"no kernel has {ufunc.__name__} of {', '.join(map(str, inputs))}")
+    function = Function(_CUDA_NAMES.get(ufunc.__name__, ufunc.__name__))
+    return Expression(function, result, tuple(map(_typed, terms, inputs)))
+
+
+def clip(value: Expression, low: Expression, high: Expression) -> Expression:
+    """All three have one type."""
+    return Expression(Function("clip"), value.dtype, (value, low, high))
 
 
 def where(condition: Expression, chosen: Expression, other: Term) -> Expression:
@@ -180,6 +200,14 @@ def multiply_add(value: Expression, scale: Term, offset: Term) -> Expression:
 def saturate(value: Expression, dtype: DType) -> Expression:
     """A cast that, to an integer, rounds half to even and clamps, with NaN as 0."""
     return Expression(Function("saturate", True), dtype, (value,))
+
+
+def truncate(value: Expression, dtype: DType) -> Expression:
+    """CuPy's cast, which differs from NumPy's for a float that an integer cannot hold."""
+    if kind(value.dtype) != "f" or kind(dtype) != "i":
+        return value.astype(dtype)
+    wide = value.astype(computing_type(value.dtype))
+    return Expression(Function("truncate", True), dtype, (wide,))
 
 
 def reduced(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import enum
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 from .dtypes import DType
@@ -20,7 +20,9 @@ class Kind(enum.Enum):
     """What an operand may be, beside a GPU input."""
 
     INPUT = "an array"
+    PIECES = "a sequence of arrays"
     LABELS = "an array of integers"
+    INDICES = "integers: an array, or any number of host values"
     SINGLE = "an array, or one host value"
     VALUES = "an array, or a few host values"
     NUMBER = "one value"
@@ -32,6 +34,7 @@ class Accuracy(enum.Enum):
     """A row of the accuracy table in docs/api.md. cupyops.testing has a check for each."""
 
     EXACT = enum.auto()
+    SAME_ITEMS = enum.auto()
     CAST = enum.auto()
     ONE_UNIT = enum.auto()
     SAME_VALUE = enum.auto()
@@ -59,6 +62,7 @@ class Job(NamedTuple):
     problems: Sequence[Problem]  # in order; the last is the op's own
     host_operands: Sequence[Array | None] = ()
     may_replace: tuple[str, ...] = ()  # the inputs that `out` can be, with no temporary
+    keeps_output: bool = False  # it reads `out`, so a temporary must start as a copy of it
     # Arrays that the call waits for, and a function that gets their values and may raise.
     verdict: Sequence[Array] = ()
     judge: Callable[..., None] | None = None
@@ -83,24 +87,38 @@ class Operation:
     describe: Callable[..., Job]
     reference: Callable[..., Any]  # for NumPy arrays
     accuracy: Accuracy
-    example: Callable[[Any], Example]  # takes ops.samples.Samples
+    example: Callable[[Any], Example] | None = None  # takes Samples; every public op has one
     on_chunks: Callable[[Any], Any] | None = None  # takes arrays.dask_arrays.ChunkedCall
+    in_dask: Callable[..., Any] | None = None  # or else this takes dask.array, and the arguments
     # If the options only select a view of the input, this takes them in place of `describe`, after
     # the input's shape and strides. Views that differ only in their offset then share a plan.
     select: Callable[..., View] | None = None
     kernel: str | None = None  # forced by `configure`
     planned: tuple[Any, ...] | None = None  # the only layouts that a Plan accepts
+    pieces: int = 0  # how many operands the first parameter stands for, if it is a sequence
 
     @property
     def name(self) -> str:
         return self.function.__name__
 
     @cached_property
-    def operands(self) -> dict[str, Kind]:
+    def declared(self) -> dict[str, Kind]:
+        """The operands, with a sequence as one."""
         parameters = inspect.signature(self.describe, eval_str=True).parameters.values()
         return {
             p.name: p.annotation.__metadata__[0] for p in parameters if p.kind != p.KEYWORD_ONLY
         }
+
+    @cached_property
+    def operands(self) -> dict[str, Kind]:
+        if not self.pieces:
+            return self.declared
+        (name, _), *others = self.declared.items()
+        return {f"{name}[{n}]": Kind.INPUT for n in range(self.pieces)} | dict(others)
+
+    def grouped(self, operands: Sequence[Any]) -> Sequence[Any]:
+        """One for each of those `declared`."""
+        return (operands[: self.pieces], *operands[self.pieces :]) if self.pieces else operands
 
     @cached_property
     def options(self) -> tuple[str, ...]:
@@ -124,7 +142,8 @@ class Operation:
 
     def arguments(self, operands: Sequence[Any], options: Sequence[Any]) -> dict[str, Any]:
         """A call as the public function takes it, without the operands that were left out."""
-        given = {n: a for n, a in zip(self.operands, operands, strict=True) if a is not None}
+        named = zip(self.declared, self.grouped(operands), strict=True)
+        given = {name: operand for name, operand in named if operand is not None}
         if len(self.outputs) > 1 and self.written(operands):
             given = {n: a for n, a in given.items() if n not in self.outputs}
             given["out"] = self.returned(operands)
@@ -142,6 +161,13 @@ class Operation:
             return None
         given = self.written(operands)
         return given[0] if len(given) == 1 else tuple(given)
+
+
+@lru_cache(64)
+def with_pieces(operation: Operation, count: int) -> Operation:
+    if not count:
+        raise ValueError(f"{operation.name}: need at least one array")
+    return replace(operation, pieces=count)
 
 
 def pair(name: str, out: Any, both: Any = True) -> tuple[Any, Any]:

@@ -1,4 +1,4 @@
-"""The three problems that every op is reduced to, each with its axes in a normal form.
+"""The problems that every op is reduced to, each with its axes in a normal form.
 
 A problem's formula and its kernel know its arrays by `names`. X, the input that decides the
 traversal, is always the first. OUT, the result for each item, is the second if there is one.
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from math import gcd
 from typing import NamedTuple
 
@@ -41,6 +42,7 @@ class Map(NamedTuple):
     axes: Axes  # in the target's order, whose strides are positive
     formula: Formula | None  # None moves bits
     numbers: tuple[int | float, ...] = ()
+    in_place: bool = False  # OUT is an input
 
     @property
     def key(self) -> Key:
@@ -74,7 +76,7 @@ class Map(NamedTuple):
         pieces = Axis(run.extent // width, (width, width))
         # Only the axes now say where the pieces lie.
         arrays = [array.view((), ())._replace(dtype=RAW_ITEMS[width]) for array in self.arrays]
-        return Map(self.names, tuple(arrays), merged([pieces, *axes]) or (pieces,), None)
+        return self._replace(arrays=tuple(arrays), axes=merged([pieces, *axes]) or (pieces,))
 
 
 class Reduction(NamedTuple):
@@ -107,7 +109,75 @@ class OneHot(NamedTuple):
         return dtype, _line_format(self.kept, (self.classes,), OUT, dtype.itemsize, 1)
 
 
-Problem = Map | Reduction | OneHot
+class Bend(NamedTuple):
+    """Takes a position along an axis of the target to one among the source's `length`.
+
+    With a period, that is `(position + shift) % period`, or if this is past the length, `mirror`
+    minus it. Without, it is `position - shift`, and past either end FILL or the nearest item. Given
+    ENDS, it is the first position whose end lies beyond.
+    """
+
+    shift: int
+    length: int
+    period: int = 0
+    mirror: int = 0
+    axis: int = 0  # the number by which FILL is indexed; the highest that is outside counts
+
+
+class Choice(NamedTuple):
+    """The source's axis along which INDEX chooses. An index is clamped to it unless it `wraps`."""
+
+    extent: int = 1
+    stride: int = 0
+    raised: int = 0  # what a negative index is first raised by
+    wraps: bool = False
+
+
+class Gather(NamedTuple):
+    names: Names
+    arrays: tuple[Array, ...]
+    axes: Axes  # the target's, in its order
+    bends: tuple[Bend | None, ...]  # for each of them
+    choice: Choice
+    source_axes: Axes  # if there are any, X's strides count the items of these, flattened
+    fill_strides: tuple[int, ...]  # FILL has a row for each axis, and a column for each end
+    formula: None = None
+    numbers: tuple[()] = ()
+
+    @property
+    def key(self) -> Key:
+        return self.arrays[X].dtype, MemoryFormat.STRIDED
+
+
+class Join(NamedTuple):
+    """Copies pieces of one dtype to their `starts` along an axis of the target, with a cast."""
+
+    target: Array
+    pieces: tuple[Array, ...]
+    starts: tuple[int, ...]
+    along: int
+    formula: Formula | None  # the cast
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.target, *self.pieces
+
+    @property
+    def key(self) -> Key:
+        return self.pieces[0].dtype, MemoryFormat.STRIDED
+
+    def maps(self) -> list[Map]:
+        strides = self.target.strides
+        return [
+            mapping(self.formula, piece, self.target.view(piece.shape, strides, offset))
+            for piece, start in zip(self.pieces, self.starts, strict=True)
+            for offset in [start * strides[self.along]]
+        ]
+
+
+# Those whose arrays one launch takes.
+SingleProblem = Map | Reduction | OneHot | Gather
+Problem = SingleProblem | Join
 
 
 def _line_format(kept: Axes, line: Axes, array: int, itemsize: int, most_step: int) -> MemoryFormat:
@@ -142,6 +212,38 @@ def mapping(formula: Formula | None, source: Array, target: Array, **others: Arr
     axes.sort(key=lambda axis: axis.strides[OUT])
     single = Axis(1, tuple([array.dtype.itemsize for array in arrays]))
     return Map(names, tuple(arrays), merged(axes) or (single,), formula)
+
+
+def gathering(
+    operands: Operands,
+    bends: Mapping[int, Bend],
+    choice: Choice | None = None,
+    source_axes: Axes = (),
+) -> Gather:
+    """Moves bits. X and INDEX have OUT's shape, and `bends` are by the numbers of its axes."""
+    names, arrays = _present(operands)
+    dtype = RAW_ITEMS[arrays[OUT].dtype.itemsize]
+    moved = [name in ("X", "OUT", "FILL") for name in names]
+    arrays = [a._replace(dtype=dtype) if raw else a for a, raw in zip(arrays, moved, strict=True)]
+    tables = [
+        a.view((), ()) if n in ("FILL", "ENDS") else a for n, a in zip(names, arrays, strict=True)
+    ]
+    numbered = sorted(enumerate(axes_of(tables)), key=lambda pair: abs(pair[1].strides[OUT]))
+    axes: list[tuple[Axis, Bend | None]] = []
+    for bend, group in groupby(numbered, lambda pair: pair[0] in bends and pair[0] + 1):
+        run = [axis for _, axis in group]
+        axes += [(run[0], bends[bend - 1])] if bend else [(axis, None) for axis in merged(run)]
+    axes = axes or [(Axis(1, (0,) * len(arrays)), None)]
+    fill = operands.get("FILL")
+    return Gather(
+        names,
+        tuple(arrays),
+        tuple([axis for axis, _ in axes]),
+        tuple([bend for _, bend in axes]),
+        choice or Choice(),
+        source_axes,
+        fill.strides if fill else (),
+    )
 
 
 def reduction(

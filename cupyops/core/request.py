@@ -76,7 +76,7 @@ class Request(NamedTuple):
         options = (
             {} if operation.select else dict(zip(operation.options, self.options, strict=True))
         )
-        return operation.describe(*operands.values(), **options)
+        return operation.describe(*operation.grouped([*operands.values()]), **options)
 
     def job(self) -> Job:
         """Checks the call."""

@@ -67,6 +67,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         items = [item if type(item) in _BUILT_IN else plain(item) for item in value]
         return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, dict):
+        return {plain(key): plain(item) for key, item in value.items()}
     if names_a_dtype(value):
         return as_dtype(value)
     if hasattr(value, "tolist"):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ..core.dtypes import INT32, INT64, RAW_ITEMS, DType
 from ..core.formula import Formula
 from ..core.layout import CHUNK, Array, Axis
-from ..core.problems import Problem
+from ..core.problems import SingleProblem
 from .tuning import Tuning
 
 WARP = 32
@@ -57,7 +57,7 @@ def mask(flags: Iterable[Any]) -> int:
 
 def launch(
     source: Source,
-    problem: Problem,
+    problem: SingleProblem,
     settings: dict[str, Any],
     geometry: list[int],
     blocks: int,
@@ -74,7 +74,7 @@ def launch(
     return Launch(variant, arrays, problem.numbers, geometry, blocks, threads, shared_bytes, design)
 
 
-def require_alignment(problem: Problem) -> None:
+def require_alignment(problem: SingleProblem) -> None:
     for array in problem.arrays:
         if not array.is_aligned:
             raise Declined(f"{array.name} is not aligned to its {array.dtype.itemsize}-byte items")
@@ -102,7 +102,7 @@ def index_type(largest: int) -> DType:
     return RAW_ITEMS[4 if largest < 2**31 else 8]
 
 
-def offset_type(problem: Problem) -> DType:
+def offset_type(problem: SingleProblem) -> DType:
     return INT64 if max([array.high - array.low for array in problem.arrays]) >= 2**31 else INT32
 
 

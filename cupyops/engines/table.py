@@ -7,7 +7,9 @@ from math import prod
 from typing import Any, NamedTuple
 
 from ..core.dtypes import name_of
-from ..core.problems import OUT, Map, MemoryFormat, OneHot, Problem, Reduction
+from ..core.problems import OUT, Gather, Join, Map, MemoryFormat, OneHot, Problem, Reduction
+from .gather import planners as gather
+from .join import planners as join
 from .launch import Declined, Launch
 from .map import direct as map_direct
 from .map import tiled as map_tiled
@@ -16,7 +18,12 @@ from .reduce import conditions, planners, small
 from .reduce.totals import with_total
 from .tuning import Tuning
 
-FAMILIES = {Reduction: "reduce", Map: "copy", OneHot: "one_hot"}
+FAMILIES = {Reduction: "reduce", Map: "copy", OneHot: "one_hot", Gather: "gather", Join: "join"}
+
+
+def _copies(problem: Join, tuning: Tuning) -> list[Launch]:
+    return [launch for each in problem.maps() for launch in choose(each, tuning).launches]
+
 
 PLANNERS: dict[str, Callable[[Any, Tuning], list[Launch]]] = {
     "reduce_small": with_total(small.small),
@@ -29,6 +36,11 @@ PLANNERS: dict[str, Callable[[Any, Tuning], list[Launch]]] = {
     "copy_vectors": map_direct.vectors,
     "copy_scattered": map_direct.scattered,
     "copy_tiled": map_tiled.tiled,
+    "gather_chunks": gather.chunks,
+    "gather_elements": gather.elements,
+    "join_direct": join.direct,
+    "join_tiled": join.tiled,
+    "join_copies": _copies,
     "one_hot_shallow": shallow.shallow,
     "one_hot_tiled": tiled.tiled,
     "one_hot_direct": direct.direct,
@@ -109,11 +121,27 @@ TABLE = {
             when=Condition("both sides have long runs", map_direct.uses_whole_sectors),
         ),
         Row(
+            "copy_vectors",
+            when=Condition("the operands run as the result does", map_direct.streams_in_order),
+        ),
+        Row(
             "copy_scattered",
             when=Condition("short target runs follow the source", map_direct.is_scattered_in_order),
         ),
         Row("copy_tiled"),
         Row("copy_vectors"),
+    ),
+    "gather": (
+        Row(
+            "gather_chunks", when=Condition("runs are long and ragged", gather.has_long_ragged_runs)
+        ),
+        Row("gather_elements"),
+    ),
+    "join": (
+        Row("join_tiled", when=Condition("many rows have narrow pieces", join.has_narrow_pieces)),
+        Row("join_copies", when=Condition("the pieces are large", join.has_large_pieces)),
+        Row("join_direct"),
+        Row("join_copies"),
     ),
     "one_hot": (
         Row("one_hot_direct", when=Condition("the result is small", _has_few_results)),

@@ -128,6 +128,10 @@ class Tuning:
     walk_cost: int = 50
     free_cost: int = 4
 
+    # Gathers and joins.
+    shortest_gathered_run: int = 128  # shorter ones break too many chunks
+    narrow_piece: int = 512  # of a row: narrower ones end in too many partial sectors
+
     # one_hot.
     hot_threads: int = 128  # and twice as many for labels that cannot be staged
     hot_tile: int = 24 * KIB

@@ -12,6 +12,7 @@ from .. import reference
 from ..calls.call import CALLS
 from ..core import problems
 from ..core.dtypes import (
+    BOOL,
     FLOAT32,
     FLOAT64,
     INT64,
@@ -22,7 +23,7 @@ from ..core.dtypes import (
     check_kind,
     kind,
 )
-from ..core.expression import Each, load, multiply_add, saturate
+from ..core.expression import Each, load, multiply_add, saturate, where
 from ..core.formula import Formula
 from ..core.layout import Array
 from ..core.operation import Accuracy, HostValues, Job, declare
@@ -49,12 +50,21 @@ def _cast(dtype: DType) -> Formula:
     return Formula({"OUT": load("X", dtype)})
 
 
+def cast_for(source: Array, dtype: DType) -> Formula | None:
+    if source.dtype == dtype:
+        return None
+    check_kind(source.name, source.dtype, "bifc")
+    return _cast(check_kind("the result's dtype", dtype, "bifc"))
+
+
+@cache
+def _masked(dtype: DType) -> Formula:
+    return Formula({"OUT": where(load("WHERE", BOOL), load("X", dtype), load("OLD", dtype))})
+
+
 def copy_job(source: Array, target: Array, result: Array | None = None) -> Job:
     """Copies to `target`, which is `result` or a view of it."""
-    formula = None
-    if source.dtype != target.dtype:
-        check_kind(source.name, source.dtype, "bifc")
-        formula = _cast(check_kind("the result's dtype", target.dtype, "bifc"))
+    formula = cast_for(source, target.dtype)
     source = source.broadcast(target.shape)
     todo = [problems.mapping(formula, source, target)] if target.size else []
     return Job([result or target], todo, [source])
@@ -87,20 +97,35 @@ def _encode_fill(casting: Any, name: str, dtype: DType, value: Any) -> bytes:
     return item.tobytes()
 
 
-def _describe_copyto(dst: Target, src: Single, *, casting: Any) -> Job:
+def _copyto_job(source: Array, target: Array, mask: Array | None) -> Job:
+    job = copy_job(source, target)
+    if mask is None:
+        return job
+    mask, written = mask.broadcast(target.shape), target
+    if source.dtype == target.dtype:
+        raw = RAW_ITEMS[target.dtype.itemsize]
+        source, written = source._replace(dtype=raw), target._replace(dtype=raw)
+    # Where tiles overlap, the second store to an item gives what the first did.
+    problem = problems.mapping(_masked(written.dtype), source, written, WHERE=mask, OLD=written)
+    todo = [problem] * len(job.problems)
+    return Job([target], todo, [*job.host_operands, mask], keeps_output=True)
+
+
+def _describe_copyto(dst: Target, src: Single, where: Single, *, casting: Any) -> Job:
     dst = movable(dst)
     dst = operands.result(dst, dst.shape, dst.dtype)
     rule: Any = choice("casting", casting, CASTINGS)
+    mask = operands.values(where, BOOL, most=1, kinds="b")
     if isinstance(src, HostValues) and set(src.shape) <= {1}:
         value = operands.host_array(src, dst.dtype, partial(_encode_fill, rule))
-        return copy_job(value.view((), ()), dst)
+        return _copyto_job(value.view((), ()), dst, mask)
     src = movable(src, "src")
     if not np.can_cast(src.dtype, dst.dtype, rule):
         raise TypeError(f"cannot cast {src.dtype} to {dst.dtype} by the rule {rule!r}")
     extra = max(0, len(src.shape) - len(dst.shape))
     if src.shape[:extra] == (1,) * extra:  # NumPy drops these
         src = src.view(src.shape[extra:], src.strides[extra:])
-    return copy_job(src, dst)
+    return _copyto_job(src, dst, mask)
 
 
 def _encode_integer(name: str, dtype: DType, value: int) -> bytes:
@@ -153,7 +178,7 @@ def _describe_convert(x: Input, scale: Values, offset: Values, out: Output, *, d
     if others or x.dtype != dtype:
         formula = _conversion(x.dtype, dtype, working, "SCALE" in others, "OFFSET" in others)
     todo = [problems.mapping(formula, x, out, **others)] if x.size else []
-    return Job([out], todo, list(others.values()))
+    return Job([out], todo, list(others.values()), may_replace=(x.name,))
 
 
 def _reorder_chunks(call: ChunkedCall) -> Any:
@@ -199,7 +224,7 @@ def ascontiguousarray(a: ArrayT, dtype: DTypeLike | None = None) -> ArrayT:
     accuracy=Accuracy.CAST,
     example=lambda samples: ((np.zeros((1001, 40), np.float32)[:, :37], samples.rows.T), {}),
 )
-def copyto(dst: Any, src: Any, casting: str = "same_kind") -> None:
+def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
     """NumPy's: copies `src`, an array or a number, into any view `dst`. They may overlap.
 
     >>> x = np.arange(4).reshape(2, 2)
@@ -207,7 +232,7 @@ def copyto(dst: Any, src: Any, casting: str = "same_kind") -> None:
     >>> x.tolist()
     [[0, 2], [1, 3]]
     """
-    return CALLS[type(dst)](copyto, (dst, src), (casting,))
+    return CALLS[type(dst)](copyto, (dst, src, None if where is True else where), (casting,))
 
 
 @declare(

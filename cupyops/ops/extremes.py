@@ -14,7 +14,7 @@ from .arguments import Axes
 from .lines import Line
 from .reducers import extreme_index
 from .reducing import reduction
-from .reduction_chunks import in_two_steps
+from .reduction_chunks import first_index, in_two_steps
 
 __all__ = ["argmax", "argmin", "max", "min", "nanargmax", "nanargmin", "nanmax", "nanmin", "ptp"]
 
@@ -135,9 +135,16 @@ def nanmin(
     )
 
 
-@reduction(
-    np.argmax, partial(_index, np.maximum), Accuracy.SAME_VALUE, needs_items=True, one_axis=True
+_index_reduction = partial(
+    reduction,
+    accuracy=Accuracy.SAME_VALUE,
+    across_chunks=first_index,
+    needs_items=True,
+    one_axis=True,
 )
+
+
+@_index_reduction(np.argmax, partial(_index, np.maximum))
 def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
     """NumPy's `argmax`: the index of the first NaN, or else of the first maximum.
 
@@ -147,9 +154,7 @@ def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool =
     return CALLS[type(a)](argmax, (a, None, None, out), (axis, None, keepdims))
 
 
-@reduction(
-    np.argmin, partial(_index, np.minimum), Accuracy.SAME_VALUE, needs_items=True, one_axis=True
-)
+@_index_reduction(np.argmin, partial(_index, np.minimum))
 def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
     """NumPy's `argmin`: the index of the first NaN, or else of the first minimum.
 
@@ -159,12 +164,9 @@ def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool =
     return CALLS[type(a)](argmin, (a, None, None, out), (axis, None, keepdims))
 
 
-@reduction(
+@_index_reduction(
     np.nanargmax,
     partial(_index_without_nan, np.maximum, -np.inf),
-    Accuracy.SAME_VALUE,
-    needs_items=True,
-    one_axis=True,
     refuses=_ONLY_NAN,
 )
 def nanargmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:
@@ -176,12 +178,9 @@ def nanargmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: boo
     return CALLS[type(a)](nanargmax, (a, None, None, out), (axis, None, keepdims))
 
 
-@reduction(
+@_index_reduction(
     np.nanargmin,
     partial(_index_without_nan, np.minimum, np.inf),
-    Accuracy.SAME_VALUE,
-    needs_items=True,
-    one_axis=True,
     refuses=_ONLY_NAN,
 )
 def nanargmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Any:

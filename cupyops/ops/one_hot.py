@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, lru_cache, partial
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,20 +11,17 @@ from numpy.typing import DTypeLike
 from .. import reference
 from ..calls.call import CALLS
 from ..core import problems
-from ..core.dtypes import BOOL, INT64, UINT64, DType, as_dtype, check_kind, kind
-from ..core.expression import Reducer, load, number, reduced
-from ..core.formula import Formula
-from ..core.layout import Array, whole_array
+from ..core.dtypes import BOOL, DType, as_dtype, check_kind, kind
+from ..core.layout import Array
 from ..core.operation import Accuracy, HostValues, Job, declare
 from ..reference.conventions import ready_to_cast
 from . import operands
 from .arguments import ArrayT, axis_number, choice, integer
 from .operands import Labels, Number, Operand, Output
+from .ranges import range_check
 
 if TYPE_CHECKING:
     from ..arrays.dask_arrays import ChunkedCall
-
-FIRST_VALUE = Reducer("first_value.cuh", "FirstValue", 16, numbered=True)
 
 
 @lru_cache(256, typed=True)
@@ -56,29 +53,6 @@ def _value(name: str, value: Operand, dtype: DType) -> Array:
     return operands.host_array(value, dtype, _encode_value)
 
 
-def _raise_if_found(classes: int, found: int, value: int) -> None:
-    if found:
-        raise IndexError(f"index {value} is outside the {classes} classes [0, {classes})")
-
-
-@cache
-def _first_outside(dtype: DType) -> Formula:
-    index = load("X", dtype)
-    outside = ~(index.astype(UINT64) < number("CLASSES", UINT64))  # as a negative one is huge
-    found = reduced(FIRST_VALUE, "found", BOOL, index, outside)
-    return Formula({"FOUND": found, "VALUE": reduced(FIRST_VALUE, "value", dtype, index, outside)})
-
-
-def _guard(indices: Array, classes: int, values: list[Array]) -> Job:
-    dtype = UINT64 if indices.dtype == UINT64 else INT64
-    found, value = whole_array("found", (), BOOL), whole_array("value", (), dtype)
-    arrays, every_axis = {"X": indices, "FOUND": found, "VALUE": value}, range(len(indices.shape))
-    search = problems.reduction(_first_outside(dtype), arrays, every_axis, {"CLASSES": classes})
-    return Job(
-        [], [search], values, verdict=[found, value], judge=partial(_raise_if_found, classes)
-    )
-
-
 def _describe(
     indices: Labels,
     on_value: Number,
@@ -98,7 +72,10 @@ def _describe(
     on, off = _value("on_value", on_value, dtype), _value("off_value", off_value, dtype)
     out = operands.result(out, (*indices.shape[:along], classes, *indices.shape[along:]), dtype)
     todo = [problems.one_hot(indices, out, on, off, along, rule == "wrap")] if out.size else []
-    guard = _guard(indices, classes, [on, off]) if rule == "raise" and indices.size else None
+    guard = None
+    if rule == "raise" and indices.size:
+        guard = range_check(indices, range(classes), f"the {classes} classes [0, {classes})")
+        guard = guard._replace(host_operands=[on, off])
     return Job([out], todo, [on, off], guard=guard)
 
 

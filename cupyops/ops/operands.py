@@ -19,6 +19,8 @@ from ..core.request import check_size
 Operand = Array | HostValues | None
 # What a describe function's parameters are annotated with.
 Input = Annotated[Operand, Kind.INPUT]
+Pieces = Annotated[list[Operand], Kind.PIECES]
+Indices = Annotated[Operand, Kind.INDICES]
 Labels = Annotated[Operand, Kind.LABELS]
 Single = Annotated[Operand, Kind.SINGLE]
 Values = Annotated[Operand, Kind.VALUES]

@@ -43,6 +43,13 @@ def _by_dask(call: ChunkedCall, axes: Axes) -> Array:
     return result[tuple(None if each in axes else slice(None) for each in range(x.ndim))]
 
 
+def first_index(call: ChunkedCall, axes: Axes) -> Array:
+    """Dask's own. Of equal items in a whole array, it would find the first chunk's."""
+    if len(axes) == 1:
+        return _by_dask(call, axes)
+    return getattr(call.library, call.function.__name__)(call.x.ravel())[(None,) * len(axes)]
+
+
 def _as_statistic(x: Array, *, op: Function, **options: Any) -> Array:
     return op(x, keepdims=True, **options)[None]
 

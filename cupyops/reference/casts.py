@@ -23,7 +23,7 @@ def ascontiguousarray(a: ArrayLike, dtype: DTypeLike | None = None) -> Array:
         return np.ascontiguousarray(ready_to_cast(a, dtype), dtype)
 
 
-def copyto(dst: Array, src: Any, casting: str = "same_kind") -> None:
+def copyto(dst: Array, src: Any, casting: str = "same_kind", where: Any = True) -> None:
     """`numpy.copyto`, without its warnings."""
     rule: Any = casting.lower()
     if rule == "unsafe" and _drops_imaginary(src, dst.dtype):
@@ -34,7 +34,9 @@ def copyto(dst: Array, src: Any, casting: str = "same_kind") -> None:
     # NumPy's own overlap check misses 1-d views of unequal strides.
     if isinstance(src, np.ndarray) and np.may_share_memory(dst, src):
         src = src.copy("K")
-    _quiet_copyto(dst, src, rule)
+    if isinstance(where, np.ndarray) and np.may_share_memory(dst, where):
+        where = where.copy("K")
+    _quiet_copyto(dst, src, rule, where=where)
 
 
 def convert(

@@ -101,10 +101,11 @@ def compile_program(program: Program) -> None:
     device, steps = program.device, []
     if len(program.launches) > 1:
         _load_together([launch.variant for launch in program.launches], device)
-    for launch in program.launches:
-        constants = program.constant_bytes(launch)
+    for launch, values in zip(program.launches, program.values, strict=True):
+        constants = program.constant_bytes(launch, values)
         function = load_kernel(launch.variant, device)[1]
-        pack = packing.packer(f"{program.value_format}{len(constants)}s")
+        padding = launch.variant.value_bytes - values.size
+        pack = packing.packer(f"{values.format}{padding}x{len(constants)}s")
         sizes = packing.sizes(launch.blocks, launch.threads, launch.shared_bytes)
-        steps.append((function, pack, sizes, _attributes(device), constants))
+        steps.append((function, pack, sizes, _attributes(device), values.pick, constants))
     program.steps, program.context = steps, context_of(device)

@@ -7,8 +7,6 @@ import os
 from ctypes import byref, c_int, c_void_p
 from typing import Any
 
-import cupy
-
 CAPTURE_MODE_RELAXED = 2
 USER_OBJECT_NO_DESTRUCTOR_SYNC = GRAPH_USER_OBJECT_MOVE = 1
 
@@ -18,6 +16,8 @@ launch_kernel = _library.cuLaunchKernelEx
 
 def _check(status: int) -> None:
     if status:
+        import cupy  # only now, as this module also tells whether there is a driver
+
         raise cupy.cuda.driver.CUDADriverError(status)
 
 

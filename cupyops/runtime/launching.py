@@ -66,8 +66,10 @@ class Library:
         if loan:
             loan.begin(stream)
         buffer, config, parameters = _arguments.packed
-        for function, pack, sizes, attributes, constants in program.steps:
-            pack(buffer, 0, sizes, stream, attributes, *values, constants)
+        for function, pack, sizes, attributes, pick, constants in program.steps:
+            pack(
+                buffer, 0, sizes, stream, attributes, *(pick(values) if pick else values), constants
+            )
             if status := driver.launch_kernel(config, function, parameters, None):
                 raise cupy.cuda.driver.CUDADriverError(status)
         if loan:

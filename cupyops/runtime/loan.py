@@ -29,6 +29,7 @@ class Loan:
     def __init__(self) -> None:
         self.streams: set[int] = set()
         self.kept: list[Any] = []  # CuPy views of arrays whose library has no current stream
+        self.uploaded: list[Any] = []  # host values, which have no other owner until the launch
 
     def _others(self, stream: int) -> list[int]:
         """A graph cannot be ordered with work outside it."""

@@ -55,7 +55,7 @@ class _Body:
     def _spell(self, expression: Expression) -> str:
         node, formula, wanted = expression.node, self.formula, _value_type(expression.dtype)
         if isinstance(node, Load):
-            return f"{self.place}.get<{node.name}, {wanted}>()"
+            return f"{self.place}.template get<{node.name}, {wanted}>()"
         if isinstance(node, Number):
             return f"{self.place}.call().number<{wanted}>({node.name})"
         if isinstance(node, Constant):
@@ -117,12 +117,13 @@ def _reduction(formula: Formula) -> str:
 
 
 def formula_text(formula: Formula | None) -> str:
+    result_of = "template <class Item> DEVICE Target result_of(const Item& item)"
     if formula is None:  # which moves bits
-        return "DEVICE Target result_of(const Item& item) { return cast<Target>(item.source); }"
+        return f"{result_of} {{ return item.template get<X, Target>(); }}"
     if formula.reducings:
         return _reduction(formula)
     body = _Body(formula, "item").returning(formula.results["OUT"])
     return (
-        f"DEVICE auto value_of(const Item& item) {body}\n"
-        "DEVICE Target result_of(const Item& item) { return cast<Target>(value_of(item)); }"
+        f"template <class Item> DEVICE auto value_of(const Item& item) {body}\n"
+        f"{result_of} {{ return cast<Target>(value_of(item)); }}"
     )

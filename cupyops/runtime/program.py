@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, NamedTuple, Protocol
 
 from ..core import problems
 from ..core.layout import Array, Shape, c_strides, dense_strides, whole_array
@@ -17,12 +19,39 @@ from ..engines.tuning import Tuning
 from . import packing
 
 APART, IN_PLACE, OVERLAPPING = range(3)
-SCRATCH_ALIGNMENT = 256
+SCRATCH, SCRATCH_ALIGNMENT = "", 256  # its name among the values
+MOST_SHARED_VALUES = 8  # if there are more, each launch gets only its own
 VALUE_BYTES = Variant._field_defaults["value_bytes"]
 
 # A result to allocate, in the terms that CuPy is quickest with: its bytes, its shape, a scalar type
 # where one says it all, and its strides unless they are C's.
 Allocation = tuple[int, Shape, Any, Shape | None]
+
+
+class Values(NamedTuple):
+    """How a launch's argument starts: with addresses and host values."""
+
+    format: str  # for `struct`
+    size: int
+    positions: dict[str, int]
+    pick: Callable[[list[Any]], Any] | None  # takes those that it needs, unless it has them all
+
+
+@lru_cache(256)
+def _values(names: tuple[str, ...], *hosts: tuple[str, int]) -> Values:
+    """`hosts` are the names and the sizes of host values."""
+    format, size, positions, host_bytes = "", 0, {}, dict(hosts)
+    for name in names:
+        if name in host_bytes:
+            length = round_up(host_bytes[name], 16)
+            format += "x" * (size % 16) + f"{length}s"
+            positions[name] = round_up(size, 16)
+            size = positions[name] + length
+        else:
+            format += "Q"
+            positions[name] = size
+            size += 8
+    return Values(format, size, positions, None)
 
 
 class Executor(Protocol):
@@ -58,11 +87,13 @@ class Program:
 
         self.launches: list[Launch] = []
         self.main = None
-        for problem in job.problems[:-1]:
+        kept = self.outputs if final_copies and job.keeps_output else []
+        first_copies = [problems.mapping(None, given[name], operands[name]) for name in kept]
+        for problem in [*first_copies, *job.problems[:-1]]:
             self.launches += table.choose(problem, tuning).launches
         if job.problems:
             own = job.problems[-1]
-            if aliasing == IN_PLACE and isinstance(own, problems.Reduction):
+            if aliasing == IN_PLACE and isinstance(own, problems.Map | problems.Reduction):
                 own = own._replace(in_place=True)
             self.main = table.choose(own, tuning, None if guard_job else operation.kernel)
             self.launches += self.main.launches
@@ -75,55 +106,52 @@ class Program:
         self._lay_out_values(allocated)
         self.guard = job.guard and Program(request, tuning, device, guard_job=job.guard)
         self.is_plain = not (self.outputs or self.guard or job.judge)
+        self.only_launches = self.is_plain and not self.encoders
         self.aliased: dict[int, Program] = {}
         self.steps: list[packing.Step] = []
         self.context = -1  # the device's, once the steps are compiled
 
     def _lay_out_values(self, allocated: list[Array]) -> None:
-        hosts = {array.name: array for array in self.job.host_operands if array and array.encode}
+        named = self.given | {array.name: array for array in allocated}
         self.encoders: list[tuple[int, Any, list[tuple[Any, bytes]]]] = []
-        places: dict[str, tuple[int, int]] = {}  # position among the values, extra offset
-        value_format, position = "", 0
-        for number, name in enumerate([*self.given, *[array.name for array in allocated]]):
-            if name in hosts:
-                self.encoders.append((number, hosts[name].encode, [(None, b"")]))
-                size = round_up(hosts[name].high, 16)
-                value_format += "x" * (position % 16) + f"{size}s"
-                places[name] = round_up(position, 16), 0
-                position = round_up(position, 16) + size
-            else:
-                places[name] = position, 0
-                value_format += "Q"
-                position += 8
+        hosts = []
+        for array in self.job.host_operands:
+            if array and array.encode:
+                self.encoders.append(([*named].index(array.name), array.encode, [(None, b"")]))
+                hosts.append((array.name, array.high))
         sizes: dict[str, int] = {}
         for launch in self.launches:
             if launch.blocks > MAX_BLOCKS:
                 raise ValueError(f"the call needs more than {MAX_BLOCKS} blocks; split the input")
             for array in launch.arrays:
-                if array.name not in places:
+                if array.name not in named:
                     sizes[array.name] = max(sizes.get(array.name, 0), array.high)
-        self.scratch_bytes = 0
+        self.scratch_bytes, self._scratch_starts = 0, {}
         for name, size in sizes.items():
-            places[name] = position, self.scratch_bytes
+            self._scratch_starts[name] = self.scratch_bytes
             self.scratch_bytes += round_up(size or 1, SCRATCH_ALIGNMENT)
-        if sizes:
-            value_format += "Q"
-            position += 8
-        room = round_up(position, VALUE_BYTES)
-        if room > VALUE_BYTES:
-            self.launches = [
-                each._replace(variant=each.variant._replace(value_bytes=room))
-                for each in self.launches
-            ]
-        self.places, self.value_format = places, f"{value_format}{room - position}x"
 
-    def constant_bytes(self, launch: Launch) -> bytes:
+        names = (*named, SCRATCH) if sizes else tuple(named)
+        if len(names) <= MOST_SHARED_VALUES:
+            self.values = [_values(names, *hosts)] * len(self.launches)
+        else:
+            numbers, self.values = {name: n for n, name in enumerate(names)}, []
+            for launch in self.launches:
+                own = {a.name if a.name in named else SCRATCH: None for a in launch.arrays}
+                pick = itemgetter(*[numbers[name] for name in own])
+                self.values.append(_values(tuple(own), *hosts)._replace(pick=pick))
+        for position, (launch, values) in enumerate(zip(self.launches, self.values, strict=True)):
+            if values.size > launch.variant.value_bytes:
+                variant = launch.variant._replace(value_bytes=round_up(values.size, VALUE_BYTES))
+                self.launches[position] = launch._replace(variant=variant)
+
+    def constant_bytes(self, launch: Launch, values: Values) -> bytes:
         """The rest of cuda_src/common/arguments.cuh's Arguments, after the values."""
         words: list[int] = []
         for array in launch.arrays:
-            position, start = self.places[array.name]
-            offset = array.offset
-            words += position, start + offset, array.low - offset, array.high - offset
+            start, offset = self._scratch_starts.get(array.name), array.offset
+            position = values.positions[array.name if start is None else SCRATCH]
+            words += position, (start or 0) + offset, array.low - offset, array.high - offset
         words += [_bits_of(n) if isinstance(n, float) else n for n in launch.numbers or (0,)]
         words += (0,) * (len(words) % 2)  # a Call ends on 16 bytes
         words += launch.geometry

@@ -41,7 +41,9 @@ def assert_matches(op: Callable[..., Any], result: Any, /, *args: Any, **kwargs:
     operation, given = declaration(op), bind(op, args, kwargs)
     arguments = {name: as_dtype(v) if names_a_dtype(v) else v for name, v in given.items()}
     results = [np.asarray(each) for each in (result if isinstance(result, tuple) else [result])]
-    out = arguments.pop("out", None)
+    out: Any = arguments.pop("out", None)
+    if out is not None and operation.accuracy is Accuracy.SAME_ITEMS:
+        arguments["dtype"] = out.dtype
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         if operation.accuracy in reductions.CLASSES:
             reductions.check(operation, results, arguments, out)
@@ -209,7 +211,7 @@ def _check_convert(op: Operation, results: list[Array], arguments: Arguments) ->
 
 def _check_cast(op: Operation, results: list[Array], arguments: Arguments) -> None:
     if op.outputs:
-        source, expected = arguments["src"], np.empty_like(arguments.pop("dst"))
+        source, expected = arguments["src"], np.array(arguments.pop("dst"))
         reference.copyto(expected, **arguments)
     else:
         source, expected = arguments["a"], reference.ascontiguousarray(**arguments)
@@ -218,14 +220,23 @@ def _check_cast(op: Operation, results: list[Array], arguments: Arguments) -> No
     require(compare(results[0], expected), op.name, results[0], expected)
 
 
-def _check_exact(op: Operation, results: list[Array], arguments: Arguments) -> None:
+def _check_join(op: Operation, results: list[Array], arguments: Arguments) -> None:
     expected = op.reference(**arguments)
+    require_types(op.name, results, (expected.shape, expected.dtype))
+    casts = any(np.asarray(piece).dtype != expected.dtype for piece in arguments["arrays"])
+    compare = has_same_value if casts else has_same_bits
+    require(compare(results[0], expected), op.name, results[0], expected)
+
+
+def _check_exact(op: Operation, results: list[Array], arguments: Arguments) -> None:
+    expected = np.asarray(op.reference(**arguments))
     require_types(op.name, results, (expected.shape, expected.dtype))
     require(has_same_bits(results[0], expected), op.name, results[0], expected)
 
 
 _CHECKS: dict[Accuracy, Callable[[Operation, list[Array], Arguments], None]] = {
     Accuracy.EXACT: _check_exact,
+    Accuracy.SAME_ITEMS: _check_join,
     Accuracy.CAST: _check_cast,
     Accuracy.ONE_UNIT: _check_convert,
     Accuracy.PROBABILITY: _check_softmax,

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..calls.plan import configure
+from ..core.layout import whole_array
 from ..core.operation import Kind
 from ..reference.conventions import Array
 from .accuracy import assert_matches, bind, declaration
@@ -32,14 +33,20 @@ def assert_parity(
     cupy = _import_cupy()
     given, kinds = bind(op, args, kwargs), declaration(op).operands
     arrays = {"out"} | {name for name, kind in kinds.items() if kind is not Kind.NUMBER}
+
+    def as_array(value: Any) -> Any:
+        return value if isinstance(value, cupy.ndarray) else np.asarray(value)
+
     for name, kind in kinds.items():
         # These are uploaded even when given as lists, or the call would run the reference.
-        if kind in (Kind.INPUT, Kind.LABELS) and not isinstance(given[name], cupy.ndarray):
-            given[name] = np.asarray(given[name])
+        if kind is Kind.PIECES:
+            given[name] = tuple(map(as_array, given[name]))
+        elif kind in (Kind.INPUT, Kind.LABELS):
+            given[name] = as_array(given[name])
     mirrors = _Mirrors(cupy)
     host, device = dict(given), dict(given)
     for name, value in given.items():
-        host[name] = _map(value, cupy.ndarray, lambda array: array.get())
+        host[name] = _map(value, cupy.ndarray, mirrors.download)
         if name in arrays:
             device[name] = _map(value, np.ndarray, mirrors.upload)
 
@@ -52,7 +59,7 @@ def assert_parity(
     out = device.get("out")
     if out is not None and list(map(id, _parts(result))) != list(map(id, _parts(out))):
         raise AssertionError(f"{op.__name__}: the result is not out")
-    assert_matches(op, _map(written, cupy.ndarray, lambda array: array.get()), **host)
+    assert_matches(op, _map(written, cupy.ndarray, mirrors.download), **host)
     outputs = [each for each in _parts(given.get(target)) if isinstance(each, np.ndarray)]
     mirrors.assert_unchanged(op.__name__, outside=outputs)
     return result
@@ -125,6 +132,15 @@ class _Mirrors:
             self.buffers[span] = image, self.cupy.asarray(image)
         pointer = self.buffers[span][1].data + self._offset(array)
         return self.cupy.ndarray(array.shape, array.dtype, pointer, array.strides)
+
+    def download(self, array: Any) -> Array:
+        """CuPy's own `get` faults on a view whose items are not aligned."""
+        shape, dtype, strides = array.shape, array.dtype, array.strides
+        layout = whole_array("", shape, dtype, strides, array.data.ptr % _SECTOR)
+        if layout.is_aligned or not array.size:
+            return array.get()  # type: ignore[no-any-return]
+        span = self.cupy.ndarray(layout.high - layout.low, np.uint8, array.data + layout.low)
+        return np.ndarray(shape, dtype, span.get(), -layout.low, strides).copy()
 
     def assert_unchanged(self, name: str, outside: list[Array]) -> None:
         for span, (image, buffer) in self.buffers.items():

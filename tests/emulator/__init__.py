@@ -9,7 +9,6 @@ fast math: the tests marked `gpu` cover those.
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import module_from_spec
-from types import SimpleNamespace
 
 from . import arrays, compiler, devices, launching, memory
 from .launching import KernelFault
@@ -62,15 +61,12 @@ def install():
     """Make `import cupy` give the emulator."""
     if is_installed():
         return
+    # An installed cupyx would fail on the stand-in, and Dask imports it if it can.
+    sys.modules |= {name: None for name in [*sys.modules, "cupyx"] if name.startswith("cupyx")}
     for name, members in MODULES.items():
         module = sys.modules[name] = module_from_spec(ModuleSpec(name, None, is_package=True))
         vars(module).update(members)
         parent, _, child = name.rpartition(".")
         if parent:
             setattr(sys.modules[parent], child, module)
-    sys.modules["cupyops.runtime.driver"] = SimpleNamespace(
-        launch_kernel=launching.launch_kernel,
-        largest_cluster=launching.largest_cluster,
-        retain_primary_context=devices.retain_primary_context,
-        relax_capture_mode=lambda: None,
-    )
+    sys.modules["cupyops.runtime.driver"] = launching.DRIVER

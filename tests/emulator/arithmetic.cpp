@@ -26,8 +26,10 @@ bool operator>(float a, float b) { return Ieee(a) > Ieee(b); }
 bool operator>=(float a, float b) { return Ieee(a) >= Ieee(b); }
 float operator-(float value) { return -Ieee(value); }
 float fabs(float value) { return __builtin_fabsf(Ieee(value)); }
-float fmax(float a, float b) { return __builtin_fmaxf(Ieee(a), Ieee(b)); }
-float fmin(float a, float b) { return __builtin_fminf(Ieee(a), Ieee(b)); }
+double fmax(double a, double b) { return a == b && !a ? a + b : __builtin_fmax(a, b); }
+double fmin(double a, double b) { return -fmax(-a, -b); }
+float fmax(float a, float b) { return fmax(double(a), double(b)); }
+float fmin(float a, float b) { return fmin(double(a), double(b)); }
 
 float fast_exp2(float power) { return flushed(__builtin_exp2f(Ieee(power))); }
 float __logf(float value) noexcept { return __builtin_logf(Ieee(value)); }
@@ -38,8 +40,8 @@ float exact_subtract(float a, float b) { return a.raw - b.raw; }
 float exact_multiply(float a, float b) { return a.raw * b.raw; }
 float exact_divide(float a, float b) { return a.raw / b.raw; }
 float exact_sqrt(float value) { return __builtin_sqrtf(value.raw); }
-float exact_max(float a, float b) { return __builtin_fmaxf(a.raw, b.raw); }
-float exact_min(float a, float b) { return __builtin_fminf(a.raw, b.raw); }
+float exact_max(float a, float b) { return Ieee(fmax(double(a.raw), double(b.raw))); }
+float exact_min(float a, float b) { return Ieee(fmin(double(a.raw), double(b.raw))); }
 float max_or_nan(float a, float b) { return a != a ? a : b != b ? b : exact_max(a, b); }
 float min_or_nan(float a, float b) { return a != a ? a : b != b ? b : exact_min(a, b); }
 bool exact_less(float a, float b) { return a.raw < b.raw; }
@@ -72,6 +74,21 @@ long long __double2ll_rn(double value) {
 unsigned long long __double2ull_rn(double value) {
   return value != value ? 1ull << 63 : rounded(value, 0ull, ~0ull);
 }
+
+// NaN gives 0 from a float to 32 bits, and otherwise the integer with only its top bit set.
+int __double2int_rz(double value) {
+  constexpr int LOWEST = -__INT_MAX__ - 1;
+  return value != value ? LOWEST : rounded(trunc(value), LOWEST, __INT_MAX__);
+}
+unsigned __double2uint_rz(double value) {
+  return value != value ? 1u << 31 : rounded(trunc(value), 0u, ~0u);
+}
+long long __double2ll_rz(double value) { return __double2ll_rn(trunc(value)); }
+unsigned long long __double2ull_rz(double value) { return __double2ull_rn(trunc(value)); }
+int __float2int_rz(float value) { return value != value ? 0 : __double2int_rz(value.raw); }
+unsigned __float2uint_rz(float value) { return value != value ? 0 : __double2uint_rz(value.raw); }
+long long __float2ll_rz(float value) { return __double2ll_rz(value.raw); }
+unsigned long long __float2ull_rz(float value) { return __double2ull_rz(value.raw); }
 
 float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }

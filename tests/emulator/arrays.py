@@ -13,16 +13,19 @@ class ndarray:
     __module__ = "cupy"
     __hash__ = None
 
-    def __new__(cls, shape, dtype=float, memptr=None, strides=None, order="C"):
+    def __new__(cls, *args, **kwargs):
         self = super().__new__(cls)
+        self._init(*args, **kwargs)
+        return self
+
+    def _init(self, shape, dtype=float, memptr=None, strides=None, order="C"):
         shape = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
         dtype = np.dtype(dtype)
         self.data = alloc(math.prod(shape) * dtype.itemsize) if memptr is None else memptr
         memory = self.data.mem
         offset = self.data.ptr - memory.ptr if all(shape) else 0
         # NumPy refuses a view that leaves the allocation.
-        self._host = np.ndarray(shape, dtype, memory.bytes, offset, strides, order)
-        return self
+        self._host = np.ndarray(shape, dtype, memory.bytes, offset, strides, order or "C")
 
     shape = property(lambda self: self._host.shape)
     strides = property(lambda self: self._host.strides)
@@ -69,6 +72,7 @@ class ndarray:
         self._host.fill(value)
 
     def get(self, stream=None, order="C"):
+        assert self.flags.aligned or self.flags.c_contiguous, "CuPy's copy would fault"
         return self._host.copy(order)
 
     def tolist(self):
@@ -79,6 +83,9 @@ class ndarray:
 
     def __len__(self):
         return len(self._host)
+
+    def __iter__(self):
+        return map(self.__getitem__, range(len(self)))
 
     def __bool__(self):
         return bool(self._host)

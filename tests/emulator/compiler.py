@@ -39,24 +39,29 @@ class CompileException(Exception):
     """g++ refused the source."""
 
 
-def build(text, flags):
-    """Return the path of a shared library made from the text."""
+def build(text, flags, language="c++", suffix=".so"):
+    """Return the path of what g++ makes of the text: a shared library, by default."""
     digest = hashlib.sha256(repr((text, flags)).encode()).hexdigest()[:24]
-    library = CACHE / f"{digest}.so"
+    library = CACHE / f"{digest}{suffix}"
     if library.exists():
         return library
     CACHE.mkdir(parents=True, exist_ok=True)
     # Other processes may be building the same text, so the file appears whole or not at all.
     with tempfile.TemporaryDirectory(dir=CACHE) as directory:
-        output = Path(directory, "output.so")
-        command = ["g++", *flags, "-x", "c++", "-", "-o", output]
-        result = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+        source, output = Path(directory, "source.cu"), Path(directory, "output")
+        source.write_text(text)
+        command = ["g++", *flags, "-x", language, source, "-o", output]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode:
-            source = library.with_suffix(".cu")
-            source.write_text(text)
+            source = source.replace(library.with_suffix(".cu"))
             raise CompileException(f"in {source}:\n{result.stderr[:4000]}")
         os.replace(output, library)
     return library
+
+
+def precompile_header(text, flags):
+    """Return the path to include."""
+    return str(build(text, flags, "c++-header", ".h.gch").with_suffix(""))
 
 
 @functools.cache

@@ -76,6 +76,11 @@ FLOAT_OPERATOR(bool, >=);
 #undef FLOAT_OPERATOR
 float operator-(float value);
 float fabs(float value);
+// The C library's leave the order of the two zeros open.
+#define fmax gpu_fmax
+#define fmin gpu_fmin
+double fmax(double a, double b);
+double fmin(double a, double b);
 float fmax(float a, float b);
 float fmin(float a, float b);
 float fast_exp2(float power);
@@ -100,6 +105,14 @@ float half_to_float(unsigned short bits);
 unsigned short float_to_half(float value);
 unsigned short double_to_half(double value);
 unsigned short float_to_bfloat(float value);
+int __double2int_rz(double value);
+unsigned __double2uint_rz(double value);
+long long __double2ll_rz(double value);
+unsigned long long __double2ull_rz(double value);
+int __float2int_rz(float value);
+unsigned __float2uint_rz(float value);
+long long __float2ll_rz(float value);
+unsigned long long __float2ull_rz(float value);
 int __float2int_rn(float value);
 long long __double2ll_rn(double value);
 unsigned long long __double2ull_rn(double value);
@@ -112,21 +125,31 @@ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift);
 
 extern "C" {
 void* memcpy(void* to, const void* from, decltype(sizeof 0) bytes) noexcept;
-double exp(double) noexcept;
-double log(double) noexcept;
-double log1p(double) noexcept;
 double sqrt(double) noexcept;
-double pow(double, double) noexcept;
-double hypot(double, double) noexcept;
 double fabs(double) noexcept;
-double fmax(double, double) noexcept;
-double fmin(double, double) noexcept;
 }
+
+// CUDA's math library. Its floats are within a few units of these.
+#define UNARY(name)                        \
+  extern "C" double name(double) noexcept; \
+  inline float name(float value) { return name(double(value)); }
+#define BINARY(name)                               \
+  extern "C" double name(double, double) noexcept; \
+  inline float name(float a, float b) { return name(double(a), double(b)); }
+// clang-format off
+UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p) UNARY(cbrt)
+UNARY(sin) UNARY(cos) UNARY(tan) UNARY(sinh) UNARY(cosh) UNARY(tanh)
+UNARY(asin) UNARY(acos) UNARY(atan) UNARY(asinh) UNARY(acosh) UNARY(atanh)
+UNARY(floor) UNARY(ceil) UNARY(trunc) UNARY(rint)
+BINARY(pow) BINARY(hypot) BINARY(atan2) BINARY(fmod)
+// clang-format on
+#undef UNARY
+#undef BINARY
 
 #pragma GCC visibility pop
 
-template <class T>
-auto operator+=(float& a, T b) -> decltype(a = a + b) {
+                template <class T>
+                auto operator+=(float& a, T b) -> decltype(a = a + b) {
   return a = a + b;
 }
 template <class T>

@@ -15,13 +15,14 @@ from .devices import (
     CUDADriverError,
     get_context,
     get_device,
+    retain_primary_context,
 )
 from .memory import allocations_at
 
 MAX_PARAMETER_BYTES = 4096
 NON_PORTABLE_CLUSTER_SIZE_ALLOWED = 14
 
-_lock = threading.Lock()
+lock = threading.Lock()
 _functions = {}
 
 
@@ -46,7 +47,7 @@ class RawModule:
         self.options = options
 
     def get_function(self, name):
-        with _lock:
+        with lock:
             return Function(self.code, name)
 
 
@@ -91,7 +92,7 @@ class Function:
         bounds = np.array([(each.ptr, each.ptr + each.size) for each in allocations], np.uint64)
         pointers = self.binary.entry, parameter.ctypes.data, bounds.ctypes.data
         launch = Launch(*pointers, len(bounds), blocks, threads, self.cluster, shared_bytes)
-        with _lock:
+        with lock:
             failure = load_runtime().emulate(ctypes.byref(launch))
         damaged = sum(memory.repair_margins() for memory in allocations)
         title = f"{self.name}<<<{blocks}, {threads}, {shared_bytes}>>>"
@@ -122,3 +123,12 @@ def launch_kernel(config, handle, parameters, extra):
     function.check_launch(tuple(sizes[:3]), tuple(sizes[3:]), shared_bytes)
     function.run(sizes[0], sizes[3], shared_bytes, parameters._obj[0])
     return 0
+
+
+#: Stands in for cupyops.runtime.driver.
+DRIVER = SimpleNamespace(
+    launch_kernel=launch_kernel,
+    largest_cluster=largest_cluster,
+    retain_primary_context=retain_primary_context,
+    relax_capture_mode=lambda: None,
+)

@@ -77,6 +77,8 @@ def _target_pitch(target: Side, itemsize: int) -> int:
 
 
 def tiled(problem: Map, tuning: Tuning) -> list[Launch]:
+    if problem.in_place:
+        raise Declined("its tiles overlap, so it cannot work in place")
     problem = problem.widened()
     return [box_launch(problem, tuning, choose(problem, tuning, []))]
 

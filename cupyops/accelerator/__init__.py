@@ -1,0 +1,1 @@
+"""Makes CuPy's own spellings run our kernels. Only what `switch` loads late imports CuPy."""

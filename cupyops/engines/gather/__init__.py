@@ -1,0 +1,1 @@
+"""Copies whose source is found by a rule or an index."""

@@ -1,0 +1,1 @@
+"""Copies of several pieces into one target."""
