@@ -12,6 +12,13 @@ from perf import noise
 from perf.cases import Array, Case, CodeCase, Operand
 
 THREADS = 256
+# What an input of code may be besides noise, as the time of a selection depends on its values.
+PATTERNS = {
+    "random": lambda noise: noise,
+    "sorted": lambda noise: cupy.sort(noise),
+    "constant": lambda noise: cupy.ones_like(noise),
+    "two-valued": lambda noise: (noise > 0).astype(noise.dtype),
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ def gather(view: Array) -> Array:
 def _fill(operand: Operand, values: noise.Noise, seed: int) -> Array:
     out = cupy.empty(operand.allocated, operand.dtype)
     launch("arrays", "fill", out.size, out, *item_type(operand.dtype), seed, *values)
-    return operand.store(out)
+    return operand.store(PATTERNS[operand.pattern](out))
 
 
 def _value_range(case: Case, operand: Operand) -> tuple[float, float]:

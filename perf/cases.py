@@ -31,7 +31,10 @@ LISTED = tuple(
     Path(__file__).with_name(name)
     for name in ("cases.json", "fused_cases.json", "numpy_cases.json")
 )
-FAMILIES = ("softmax", "copy", "one_hot", "fused", "reduce", "elementwise", "move")
+FAMILIES = (
+    *("softmax", "copy", "one_hot", "fused"),
+    *("reduce", "elementwise", "move", "scan", "order"),
+)
 SOFTMAXES = ("softmax", "log_softmax", "logsumexp")
 SHUFFLES = ("depth_to_space", "space_to_depth", "pixel_shuffle", "pixel_unshuffle", "reorder")
 COPIES = (*SHUFFLES, "strided_slice", "ascontiguousarray", "copyto")
@@ -39,6 +42,7 @@ MOVES = (
     *("concatenate", "stack", "pad", "roll", "fft.fftshift", "tile", "repeat"),
     *("take", "take_along_axis"),
 )
+SCANS = ("cumsum", "cumprod", "nancumsum", "nancumprod")
 
 Array = Any  # Of CuPy, NumPy, PyTorch, JAX or Dask.
 
@@ -55,6 +59,7 @@ class Operand:
     axes: tuple[int, ...] = ()
     nan: float = 0.0
     below: int = 200
+    pattern: str = "random"
 
     @classmethod
     def parse(cls, entry: dict[str, Any]) -> "Operand":
@@ -67,6 +72,7 @@ class Operand:
             tuple(entry.get("axes", ())),
             float(entry.get("nan", cls.nan)),
             entry.get("below", cls.below),
+            entry.get("pattern", cls.pattern),
         )
 
     @property

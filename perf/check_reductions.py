@@ -19,12 +19,12 @@ def count_wrong(reduction: Reduction, x: Array, result: Array, loose: bool = Fal
     if result.shape != reduction.result_shape or (result.dtype != dtype and not loose):
         return count
     kept = [axis for axis in range(x.ndim) if axis not in reduction.axes]
-    sample = _sample(count)
+    sample = sample_of(count)
     lines = gather(x.transpose(*kept, *reduction.axes)).reshape(count, -1)[sample]
     actual = gather(gather(result)[sample]).get()
     with np.errstate(all="ignore"):
         values, magnitude = summaries.expected(reduction, lines) or _from_numpy(reduction, lines)
-        actual, rounded = _wide(actual.astype(dtype)), _wide(values.astype(dtype))
+        actual, rounded = widened(actual.astype(dtype)), widened(values.astype(dtype))
         good = (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
         if magnitude is not None:
             magnitude = np.where(np.isfinite(magnitude), magnitude, 0.0)
@@ -32,15 +32,15 @@ def count_wrong(reduction: Reduction, x: Array, result: Array, loose: bool = Fal
     return good.size - int(good.sum())
 
 
-def _sample(count: int) -> slice:
+def sample_of(count: int, most: int = MOST_LINES) -> slice:
     """Ends on the last line, with a step that falls in with no axis and no tile."""
-    step = -(-count // MOST_LINES)
+    step = -(-count // most)
     while math.gcd(step, 2 * count) > 1:
         step += 1
     return slice((count - 1) % step, None, step)
 
 
-def _wide(values: np.ndarray) -> np.ndarray:
+def widened(values: np.ndarray) -> np.ndarray:
     if not is_inexact(values.dtype):
         return values
     return values.astype("complex128" if values.dtype.kind == "c" else "float64")
@@ -48,7 +48,7 @@ def _wide(values: np.ndarray) -> np.ndarray:
 
 def _from_numpy(reduction: Reduction, lines: Array) -> Expected:
     """Serves any function and option, but is slow."""
-    rows, axis = _wide(gather(lines).get()).reshape(lines.shape), 1
+    rows, axis = widened(gather(lines).get()).reshape(lines.shape), 1
     if isinstance(reduction.options.get("axis"), tuple):
         rows = rows.reshape(-1, *(reduction.shape[place] for place in reduction.axes))
         axis = tuple(range(1, rows.ndim))

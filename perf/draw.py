@@ -56,6 +56,14 @@ ELEMENTWISE = {
     "xp.astype(x, 'float64')": "bi",
     "xp.astype(x, 'int16')": "f",
 }
+ORDER = (
+    *["xp.median(x, axis={axis})", "xp.top_k(x, {k}, axis={axis})[0]"] * 2,
+    "xp.nanmedian(x, axis={axis})",
+    "xp.percentile(x, {q}, axis={axis})",
+    "xp.nanquantile(x, {share}, axis={axis})",
+    "xp.sort(x, axis={axis})",
+    "xp.argsort(x, axis={axis})",
+)
 
 Entry = dict[str, Any]
 
@@ -331,6 +339,28 @@ def _move(random: Random) -> Entry:
     return {"family": "move", "inputs": inputs, "code": f"xp.{op}({arguments})"}
 
 
+def _along_axis(random: Random, family: str, dtype: str, code: str) -> Entry:
+    shape, axis = _lines(random, dtype)
+    axis = axis[0] if isinstance(axis, list) else axis
+    stored = _stored(random, shape, dtype, permuted=0.15, sliced=0.1)
+    stored |= {"nan": random.choice((0.01, 0.05, 0.3))} if "nan" in code else {}
+    k, q = round(_log_uniform(random, 1, min(shape[axis], 256))), random.randint(1, 99)
+    code = code.format(k=k, q=q, share=q / 100, axis=axis)
+    return {"family": family, "inputs": {"x": stored}, "code": code}
+
+
+def _scan(random: Random) -> Entry:
+    op = random.choice(("cumsum",) * 4 + ("nancumsum", "cumprod"))
+    dtype = random.choice(NUMBERS if op == "cumsum" else INEXACT if "nan" in op else INTEGERS)
+    return _along_axis(random, "scan", dtype, f"xp.{op}(x, axis={{axis}})")
+
+
+def _order(random: Random) -> Entry:
+    code = random.choice(ORDER)
+    dtype = random.choice(FLOATS if "nan" in code else (*FLOATS, "uint8", "uint16", "int32"))
+    return _along_axis(random, "order", dtype, code)
+
+
 DRAWERS: dict[str, Callable[[Random], Entry]] = {
     "softmax": _softmax,
     "copy": _copy,
@@ -339,6 +369,8 @@ DRAWERS: dict[str, Callable[[Random], Entry]] = {
     "reduce": _reduce,
     "elementwise": _elementwise,
     "move": _move,
+    "scan": _scan,
+    "order": _order,
 }
 
 

@@ -78,12 +78,14 @@ def _as_spec(value: Any) -> Any:
     return cupyops.Spec(value.view.shape, value.view.dtype) if type(value) is _Shaped else value
 
 
-def _shaped_result(name: str, *args: Any, **kwargs: Any) -> _Shaped:
+def _shaped_result(name: str, *args: Any, **kwargs: Any) -> _Shaped | tuple[_Shaped, ...]:
     if name in REDUCTIONS:
         reduction = Reduction.of(name, args[0].view, *args[1:], **kwargs)
         return _Shaped(reduction.result_shape, reduction.result_dtype())
     if op := find(cupyops, name):
         spec = cupyops.validate(op, *map(_as_spec, args), **kwargs)
+        if name == "top_k":
+            return tuple(_Shaped(each.shape, each.dtype) for each in spec)
         return _Shaped(spec.shape, spec.dtype)
     return args[0].__array_ufunc__(find(np, name), "__call__", *args)
 

@@ -17,7 +17,7 @@ from typing import Any
 import cupy
 
 import cupyops
-from perf import check_reductions
+from perf import check_lines, check_reductions
 from perf.arrays import Arrays, make
 from perf.cases import Array, Case, CodeCase
 from perf.check import count_wrong, differing_bytes
@@ -143,6 +143,8 @@ def _differing_from_cupy(case: Case, arrays: Arrays, result: Array, loose: bool)
 def _wrong(case: Case, arrays: Arrays, results: Sequence[Array], loose: bool) -> int:
     if case.family in ("elementwise", "move"):
         wrong = _differing_from_cupy(case, arrays, *results, loose)
+    elif case.family in ("scan", "order"):
+        wrong = check_lines.count_wrong(*library_calls(case, arrays), results[0], loose)
     elif case.snippet:
         *earlier, last = library_calls(case, arrays)
         wrong = _wrong_lines(last, results[-1], loose)
@@ -153,6 +155,18 @@ def _wrong(case: Case, arrays: Arrays, results: Sequence[Array], loose: bool) ->
     if pool.total_bytes() > MOST_POOLED_BYTES:  # Peers cannot take memory back from this pool.
         pool.free_all_blocks()
     return wrong
+
+
+def _allowed_bytes(case: Case, results: Sequence[Array]) -> float:
+    """Besides the results, as docs/api.md states."""
+    size = case.input.stand_in().nbytes
+    if case.family == "scan":
+        return results[0].nbytes // 16 + 2**20
+    if case.op.endswith("sort"):
+        return 64 * results[0].size + 2**20
+    if case.op == "top_k":  # its code drops the indices
+        return size // 20 + 2**20 + 8 * results[0].size
+    return size // 20 + 2**20 if case.family == "order" else size // 100 + 10**6
 
 
 def measure_cupyops(case: Case, check: bool = True) -> Outcome:
@@ -173,7 +187,7 @@ def measure_cupyops(case: Case, check: bool = True) -> Outcome:
     return {
         "kernel": kernel,
         "extra_bytes": extra,
-        "extra_bytes_allowed": case.input.stand_in().nbytes // 100 + 10**6,
+        "extra_bytes_allowed": _allowed_bytes(case, results),
         "wrong": wrong,
         "us": microseconds,
     }

@@ -23,6 +23,7 @@ from cupyops.runtime.program import Program
 from perf import cases, report
 from perf.cases import Case, CodeCase, Operand
 from perf.reductions import find
+from perf.snippets import Snippet
 
 CASE_FILES = (*cases.LISTED, Path(__file__).with_name("rule_cases.json"))
 CONSTANTS = [field.name for field in dataclasses.fields(Tuning) if field.name != "limits"]
@@ -87,7 +88,8 @@ def program(case: Case, setup: Setup) -> Program:
             return plan.plan_program(request, setup.tuning, 0, None)
 
     if isinstance(case, CodeCase):
-        return case.snippet.bind(lambda name: partial(planned, name))(x, *named.values())
+        call_alone = Snippet(case.snippet.text.removesuffix("[0]"), case.snippet.inputs)
+        return call_alone.bind(lambda name: partial(planned, name))(x, *named.values())
     if case.op == "copyto":
         return planned(case.op, _spec(case.destination), x)
     named |= {"out": _spec(case.destination)} if case.destination else {}

@@ -223,6 +223,20 @@ MOVES = {
     "large pieces": _case(ops.concatenate, (_scores(37, 301), _scores(301, 21).T)),
 }
 
+LINES = {
+    "running rows": _case(ops.cumsum, _scores(301, 64), 1, kernel="scan_tiled"),
+    "a chained row": _case(ops.cumsum, _whole(70001), kernel="scan_tiled"),
+    "chained columns": _case(ops.nancumsum, _scores(1201, 101), 0, kernel="scan_tiled"),
+    "a running view": _case(ops.cumsum, _scores(101, 301).T[::2]),
+    "medians of frames": _case(ops.median, _scores(31, 1001), 0),
+    "merged rows": _case(ops.sort, _scores(37, 1001, dtype="float16")),
+    "selected rows": _case(ops.quantile, _scores(7, 5003), [0.1, 0.5], 1),
+    "top of rows": _case(ops.top_k, _scores(7, 5003, dtype="float64"), 50),
+    "a shared line": _case(ops.median, _scores(70002)),
+    "a shared top": _case(ops.top_k, _whole(70001), 9),
+    "a long sort": _case(ops.argsort, _scores(3, 1001), kernel="order_by_cupy"),
+}
+
 _LABELS = _whole(3, 1003, below=23, dtype="int32")
 
 ONE_HOTS = {
@@ -243,7 +257,7 @@ ONE_HOTS = {
 # only for inputs of 200 MB.
 TINY_GPU = OLDEST._replace(multiprocessors=1)
 
-CASES = REDUCTIONS | COPIES | MOVES | ONE_HOTS
+CASES = REDUCTIONS | COPIES | MOVES | LINES | ONE_HOTS
 CASES["one_hot checked"] = _case(ops.one_hot, _LABELS, 23, invalid="raise")
 # The other ops come with their declarations' examples.
 _covered = {case.op for case in CASES.values()}
@@ -252,7 +266,7 @@ CASES |= {op.__name__: Case(op, *call, None) for op, *call in checks() if op not
 
 def _waits(case):
     planned = case.program()
-    return planned.guard or planned.job.judge
+    return planned.guard or planned.job.judge or planned.main.kernel == "order_by_cupy"
 
 
 ASYNCHRONOUS = {name: case for name, case in CASES.items() if not _waits(case)}

@@ -35,6 +35,7 @@ _CROP = {"begin": [None, 1], "end": [None, None]}
 _TO_PLANES = {"source": "NHWC", "target": "NCHW"}
 _CLASSES = {"num_classes": 21, "dtype": "int8"}
 _TAKEN = {"indices": [3, 0, -1, 3, 1]}
+_BYTES = {"dtype": "uint8"}
 _TWO = _CLASSES | {"num_classes": 2}
 
 BATCHED = {
@@ -59,6 +60,11 @@ BATCHED = {
     "interleaved": Batched("join_tiled", ops.stack, (1001,), "uint8", _LAST),
     "joined": Batched("join_direct", ops.concatenate, (1001,), "uint8", _LAST),
     "joined copies": Batched("join_copies", ops.concatenate, (1001,), "uint8", _LAST),
+    "running rows": Batched("scan_tiled", ops.cumsum, (100003,), "uint8", _LAST | _BYTES),
+    "running columns": Batched("scan_strided", ops.cumsum, (301, 67), "uint8", _SECOND | _BYTES),
+    "sorted columns": Batched("order_sort", ops.median, (31, 1003), "uint8", _SECOND),
+    "selected rows": Batched("order_select", ops.median, (30001,), "uint8", _LAST),
+    "shared rows": Batched("order_split", ops.median, (2000003,), "uint8", _LAST),
     "one_hot rows": Batched("one_hot_tiled", ops.one_hot, (101,), "uint8", _CLASSES),
     "one_hot columns": Batched("one_hot_tiled", ops.one_hot, (5003,), "uint8", _CLASSES | _SECOND),
     "one_hot of 2": Batched("one_hot_shallow", ops.one_hot, (5003,), "uint8", _TWO | _SECOND),

@@ -44,6 +44,8 @@ def test_a_kernel_can_be_forced_where_the_table_would_not_pick_it(kernel):
         "one": (ops.one_hot, x, 7),
         "gather": (ops.pad, x, 2),
         "join": (ops.concatenate, (x, x), 1),
+        "scan": (ops.cumsum, x, 0),
+        "order": (ops.top_k, x[:5], 3),
     }[kernel.partition("_")[0]]
     assert ops.configure(op, *args, kernel=kernel).kernel == kernel
     assert_parity(op, *args, kernel=kernel)
@@ -182,7 +184,10 @@ def test_huge_batches_fit_the_launch_limits(items, limits):
         ops.softmax, Spec(transposed.shape, "float16"), 1, out=transposed, limits=limits
     )
     assert_launchable(transposing)
+    sorting = program(ops.sort, source, limits=limits)
+    assert_launchable(sorting)
     kernels = {case.kernel for case in BATCHED.values()} | {
+        sorting.main.kernel,
         scattering.main.kernel,
         transposing.main.kernel,
     }

@@ -78,6 +78,25 @@ def test_a_join_into_one_of_its_pieces():
     assert_parity(ops.concatenate, (buffer[:, 20:], buffer[:, :20]), 1, out=buffer)
 
 
+def test_single_rows_above_a_taller_piece_are_not_taken_for_columns(large_kernels):
+    x = np.arange(36, dtype="float32").reshape(3, 12)
+    assert_parity(ops.concatenate, (x[:1, :5], x[1:, :5]))
+
+
+def test_a_plan_of_repeat_keeps_its_counts():
+    x, counts = cupy.asarray(np.arange(20)), cupy.asarray([2, 0] * 10)
+    plan = ops.configure(ops.repeat, x, counts)
+    assert plan.run(x).tolist() == np.arange(20).repeat([2, 0] * 10).tolist()
+    with pytest.raises(TypeError, match="takes 1 arrays"):
+        plan.run(x, counts)
+
+
+def test_a_pad_that_dask_gets_wrong_is_refused():
+    x = pytest.importorskip("dask.array").zeros((3, 4))
+    with pytest.raises(ValueError, match="wrong shape"):
+        ops.pad(x, 5, "wrap")
+
+
 def test_a_plan_joins_a_list():
     x, y = cupy.asarray([[1, 2]]), cupy.asarray([[3]])
     plan = ops.configure(ops.concatenate, [x, y], 1)
@@ -278,7 +297,10 @@ def test_fortran_order_is_kept_where_cupy_keeps_it():
         lambda xp, x: xp.tile(x, (2, 1)),
         lambda xp, x: xp.repeat(x, 2),
         lambda xp, x: xp.repeat(x, [1, 0, 2, 1], 0),
-        lambda xp, x: xp.take(x, [3, 0], 1),
+        lambda xp, x: xp.take(x, (3, 0), 1),
+        lambda xp, x: xp.take(x, [True, False, True, True], 0),
+        lambda xp, x: xp.take(x, 2, 0),
+        lambda xp, x: xp.roll(x, 1, (0, 1)),
     ],
 )
 def test_a_dask_array_goes_to_dasks_function(call):

@@ -32,7 +32,7 @@ FILES = {
     "cupy_tests/math_tests": "arithmetic explog floating hyperbolic misc rounding sumprod "
     "trigonometric",
     "cupy_tests/padding_tests": "pad",
-    "cupy_tests/sorting_tests": "count search",
+    "cupy_tests/sorting_tests": "count search sort",
     "cupy_tests/statistics_tests": "meanvar order",
     "cupyx_tests/scipy_tests/special_tests": "softmax log_softmax logsumexp",
 }

@@ -6,6 +6,7 @@ import argparse
 import atexit
 import builtins
 import os
+import pkgutil
 import runpy
 import sys
 from collections.abc import Sequence
@@ -54,7 +55,7 @@ def _run(program: list[str]) -> None:
         return run_as_main(program[1])  # type: ignore[no-any-return]
     sys.argv[:], path = program, os.path.abspath(program[0])
     del sys.path[: not sys.flags.safe_path]  # the working directory, which our own -m has added
-    if os.path.isdir(path):
+    if pkgutil.get_importer(path):  # a folder or a zip file
         sys.path.insert(0, path)
         return run_as_main("__main__", alter_argv=False)  # type: ignore[no-any-return]
     sys.path[:0] = [os.path.dirname(os.path.realpath(path))] * (not sys.flags.safe_path)

@@ -21,6 +21,8 @@ BLOCK_ITEM, BLOCK_COLUMNS, BUSY_BLOCKS = 4.8e-4, 64, 200
 ROW = 5e-4
 
 LEAST_ELEMENTWISE_ITEMS = round(PLANNING / ELEMENTWISE_ITEM)
+LEAST_SCAN_ITEMS, LEAST_ORDER_ITEMS = 2**23, 2**19
+LONGEST_SORT = 7000  # items of a line, which fit on chip in any dtype
 
 
 class Steps(NamedTuple):

@@ -9,7 +9,7 @@ from operator import attrgetter
 from types import FunctionType, ModuleType
 from typing import Any
 
-from . import moves, reductions, ufuncs
+from . import lines, moves, reductions, ufuncs
 from .serving import Override, hooked
 
 OLDEST_CUPY = 14
@@ -74,9 +74,10 @@ def _hook_cupy(cupy: ModuleType, undo: ExitStack) -> None:
     if int(cupy.__version__.partition(".")[0]) < OLDEST_CUPY:
         raise TypeError(f"its version {cupy.__version__} is below {OLDEST_CUPY}")
     _set(cupy.ufunc, "__call__", ufuncs.hooked_call(cupy.ufunc.__call__), undo)
-    for name, override in (reductions.METHODS | moves.METHODS | ufuncs.METHODS).items():
+    methods = reductions.METHODS | lines.METHODS | moves.METHODS | ufuncs.METHODS
+    for name, override in methods.items():
         _set(cupy.ndarray, name, hooked(name, override, getattr(cupy.ndarray, name)), undo)
-    for name, override in (reductions.FUNCTIONS | moves.FUNCTIONS).items():
+    for name, override in (reductions.FUNCTIONS | lines.FUNCTIONS | moves.FUNCTIONS).items():
         _hook_function(name, attrgetter(name)(cupy), override, undo)
 
 

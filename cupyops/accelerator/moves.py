@@ -75,19 +75,26 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", **options: Any) -> 
     return call_of(pad.pad, array, pad_width, mode, **options)
 
 
+def _are_integers(value: Any) -> bool:
+    listed = value if type(value) in (tuple, list) else [value]
+    return all(isinstance(each, int | np.integer) for each in listed)
+
+
 def _roll(a: Any, shift: Any, axis: Any = None) -> Ours | str:
     if obstacle := _obstacle([a], None, lambda: move_gains(a.size, 2)):
         return obstacle
-    if isinstance(shift, ndarray) or isinstance(axis, ndarray):
-        return "the shift is on the GPU"
+    if not _are_integers(shift) or not (axis is None or _are_integers(axis)):
+        return ARGUMENTS
     return call_of(shifts.roll, a, shift, axis)
 
 
 def _take_obstacle(a: Any, indices: Any, axis: Any, out: Any, items: Any) -> str | None:
     obstacle = _obstacle([a, indices], out, lambda: move_gains(items()))
-    if not obstacle and (kind(indices.dtype) != "i" or not a.ndim or isinstance(axis, ndarray)):
-        return ARGUMENTS
-    return obstacle
+    if obstacle:
+        return obstacle
+    if kind(indices.dtype) != "i" or indices.dtype == np.uint64:  # which CuPy wraps unsigned
+        return DTYPE
+    return None if a.ndim and (axis is None or _are_integers(axis)) else ARGUMENTS
 
 
 def _take(a: Any, indices: Any, axis: Any = None, out: Any = None) -> Ours | str:

@@ -27,7 +27,7 @@ Op = Callable[..., Any]
 _INTEGERS = (int, np.integer)
 
 
-def _axes(axis: Any, rank: int) -> tuple[int, ...]:
+def checked_axes(axis: Any, rank: int) -> tuple[int, ...]:
     listed = axis if type(axis) is tuple else () if axis is None else (axis,)
     if not all(isinstance(each, _INTEGERS) and type(each) is not bool for each in listed):
         raise TypeError
@@ -38,7 +38,7 @@ def _reduce(op: Op, steps: Steps, kinds: str, a: Any, axis: Any, **options: Any)
     if type(a) is not ndarray:
         return FOREIGN
     shape, flags = a.shape, a.flags
-    along = _axes(axis, len(shape))
+    along = checked_axes(axis, len(shape))
     if not along or not a.size:
         return "there is nothing to reduce"
     dense = flags.c_contiguous or flags.f_contiguous
@@ -46,6 +46,8 @@ def _reduce(op: Op, steps: Steps, kinds: str, a: Any, axis: Any, **options: Any)
         return SMALL
     if kind(a.dtype) not in kinds:
         return DTYPE
+    if a.dtype.kind == "V" and op in (norm, *_SPREADS):
+        return DTYPE  # of bfloat16, some versions of CuPy give float64
     leading = along[-1] + 1 == len(along) < len(shape)
     has_order = len(shape) > 2 or options.get("keepdims")
     if flags.f_contiguous and not flags.c_contiguous and leading and has_order:
@@ -64,7 +66,8 @@ def _reduce(op: Op, steps: Steps, kinds: str, a: Any, axis: Any, **options: Any)
         or out.dtype != result_type(getattr(np, op.__name__), a.dtype, dtype)
     ):
         return ARGUMENTS
-    if options.get("ddof", 0) >= prod([shape[each] for each in along]):
+    ddof = options.get("ddof", 0)
+    if not isinstance(ddof, _INTEGERS) or ddof >= prod([shape[each] for each in along]):
         return ARGUMENTS
     return call_of(op, a, axis=axis, **options)
 
@@ -116,8 +119,6 @@ def _nan_extreme(
 
 
 def _norm(reduce: Op, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
-    if type(x) is ndarray and x.dtype.kind == "V":
-        return DTYPE  # CuPy takes bfloat16 for an integer
     if ord not in (None, 1, 2, inf, "fro"):
         return ARGUMENTS
     return reduce(x, axis, ord=ord, keepdims=keepdims)

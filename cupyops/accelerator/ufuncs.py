@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from functools import cache, lru_cache, partial, wraps
 from math import prod
+from types import FrameType, FunctionType
 from typing import Any
 
 import cupy
 import numpy as np
 
-from ..arrays.cupy_arrays import LIBRARY
+from ..arrays.kinds import adapter
 from ..calls.call import entry_for
 from ..core.dtypes import BOOL, DType, kind
 from ..core.expression import UFUNCS, load
@@ -34,7 +36,11 @@ COMPLEX_FUNCTIONS = (
     *(np.equal, np.not_equal, np.isnan, np.isinf, np.isfinite, np.copy, np.where),
 )
 
-_call = entry_for(LIBRARY)
+
+@cache
+def _library() -> Any:
+    """Not at import: our adapter may be the very module that is importing CuPy."""
+    return adapter("cupy").LIBRARY
 
 
 def _type_of(operand: Any) -> Type | None:
@@ -74,7 +80,8 @@ def _apart(operand: Any, out: Any) -> Any:
     """As CuPy does, copies an input that overlaps the output: it may be far smaller."""
     if type(operand) is not ndarray or operand is out or not cupy.may_share_memory(operand, out):
         return operand
-    return operand if LIBRARY.inspect(operand) == LIBRARY.inspect(out) else operand.copy()
+    inspect = _library().inspect
+    return operand if inspect(operand) == inspect(out) else operand.copy()
 
 
 def _run(loop: Loop, inputs: tuple[Any, ...], out: Any, mask: Any) -> Any:
@@ -83,7 +90,8 @@ def _run(loop: Loop, inputs: tuple[Any, ...], out: Any, mask: Any) -> Any:
     if mask is not None:
         copyto(out, inputs[0], "unsafe", _apart(mask, out))
         return out
-    return _call(elementwise.operation(loop), (*inputs, *[None] * (3 - len(inputs)), out), ())
+    operands = (*inputs, *[None] * (3 - len(inputs)), out)
+    return entry_for(_library())(elementwise.operation(loop), operands, ())
 
 
 def _umpire(loop: Loop, inputs: tuple[Any, ...]) -> Callable[[Any, Any], None]:
@@ -106,10 +114,10 @@ def _translate(kernel: Any, *args: Any, out: Any = None, **options: Any) -> Ours
         out = args[-1]
     elif len(args) != kernel.nin:
         return ARGUMENTS
+    elif type(out) is tuple and len(out) == 1:
+        (out,) = out
     if not {"dtype", "casting"}.issuperset(options):
         return ARGUMENTS
-    if type(out) is tuple and len(out) == 1:
-        (out,) = out
     types = tuple(map(_type_of, inputs))
     if any(each is None for each in types) or (out is not None and type(out) is not ndarray):
         return FOREIGN
@@ -118,7 +126,7 @@ def _translate(kernel: Any, *args: Any, out: Any = None, **options: Any) -> Ours
         return loop
     if mask is not None:
         # Our masked copy casts as NumPy does.
-        plain = type(mask) is ndarray and out is not None and loop.function is np.copy
+        plain = type(mask) is type(out) is type(inputs[0]) is ndarray and loop.function is np.copy
         if not plain or (kind(loop.result), kind(out.dtype)) == ("f", "i"):
             return ARGUMENTS
     array = next((each for each in (out, *inputs) if type(each) is ndarray), None)
@@ -135,11 +143,31 @@ def _items(*shapes: Shape) -> int:
         return 0
 
 
+def _drops_imaginary_part(source: Any = None, target: Any = None, *_: Any) -> bool:
+    return (
+        type(source) is ndarray
+        and source.dtype.kind == "c"
+        and type(target) is ndarray
+        and target.dtype.kind not in "bc"
+    )
+
+
+def _as_if_from(frame: FrameType) -> Callable[..., Any]:
+    """What makes a call, as compiled code blames its warnings on the nearest Python line."""
+    code = (lambda call, args, kwargs: call(*args, **kwargs)).__code__
+    place = {"co_filename": frame.f_code.co_filename, "co_firstlineno": frame.f_lineno}
+    return FunctionType(code.replace(**place), frame.f_globals)  # type: ignore[arg-type]
+
+
 def hooked_call(theirs: Callable[..., Any]) -> Callable[..., Any]:
     """What takes the place of `cupy.ufunc.__call__`. It must cost a small call next to nothing."""
+    copy = private.COPY
 
     @wraps(theirs)
     def hook(*args: Any, **kwargs: Any) -> Any:
+        if args[0] is copy and _drops_imaginary_part(*args[1:]):
+            COUNTS[copy.name, "CuPy warns of this cast"] += 1
+            return _as_if_from(sys._getframe(1))(theirs, args, kwargs)
         items, largest = 0, args[0]
         for operand in args:
             if type(operand) is ndarray:

@@ -57,7 +57,10 @@ def call(operation: Operation, operands: Sequence[Any], options: tuple[Any, ...]
         job = Request(operation, layouts, options).job()
         check_host_values(job, operation, operands)
         if not operation.on_chunks:
-            return _call_dasks_own(operation, operation.arguments(operands, options))
+            result = _call_dasks_own(operation, operation.arguments(operands, options))
+            if result.shape != job.results[0].shape:  # as from a pad that is wider than its array
+                raise ValueError(f"Dask's function gives the wrong shape, {result.shape}, here")
+            return result
         others = {
             n: v for n, v in operation.arguments(operands, options).items() if n not in arrays
         }

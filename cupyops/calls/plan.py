@@ -172,7 +172,10 @@ class Plan:
                 operation.operands.values(), operands, layouts, strict=True
             )
         ]
-        self._arrays = [n for n, layout in enumerate(layouts) if is_array(layout)]
+        # What the public function derives from an option stays as it was configured.
+        derived = operation.declared.keys() - operation.parameters - set(operation.outputs)
+        self._positions = {name: n for name, n in self._positions.items() if name not in derived}
+        self._arrays = [n for n in self._positions.values() if is_array(layouts[n])]
         #: The result's Spec, or a pair of them.
         self.result: Any = _specs(job.results)
         #: The name of the kernel picked; "none" if there is nothing to compute.
@@ -203,7 +206,7 @@ class Plan:
                 operands[self._positions[name]] = value
             else:
                 raise TypeError(
-                    f"{operation.name}: the plan takes {tuple(operation.operands)}, not {name}"
+                    f"{operation.name}: the plan takes {tuple(self._positions)}, not {name}"
                 )
         if operands[0] is None:
             raise TypeError(f"{operation.name}: the plan needs {operation.first}")

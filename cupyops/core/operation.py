@@ -35,6 +35,7 @@ class Accuracy(enum.Enum):
 
     EXACT = enum.auto()
     SAME_ITEMS = enum.auto()
+    QUANTILE = enum.auto()
     CAST = enum.auto()
     ONE_UNIT = enum.auto()
     SAME_VALUE = enum.auto()
@@ -93,6 +94,7 @@ class Operation:
     # If the options only select a view of the input, this takes them in place of `describe`, after
     # the input's shape and strides. Views that differ only in their offset then share a plan.
     select: Callable[..., View] | None = None
+    derived: tuple[str, ...] = ()  # options that the public function adds, for the reference too
     kernel: str | None = None  # forced by `configure`
     planned: tuple[Any, ...] | None = None  # the only layouts that a Plan accepts
     pieces: int = 0  # how many operands the first parameter stands for, if it is a sequence
@@ -136,8 +138,8 @@ class Operation:
         return next(iter(self.operands))
 
     @cached_property
-    def _parameters(self) -> set[str]:
-        """Ops that share a `describe` may lack some of its options."""
+    def parameters(self) -> set[str]:
+        """Of the public function. `describe` may have others, which it derives or lacks."""
         return set(inspect.signature(self.function).parameters)
 
     def arguments(self, operands: Sequence[Any], options: Sequence[Any]) -> dict[str, Any]:
@@ -148,7 +150,7 @@ class Operation:
             given = {n: a for n, a in given.items() if n not in self.outputs}
             given["out"] = self.returned(operands)
         pairs = zip(self.options, options, strict=True)
-        return given | {name: value for name, value in pairs if name in self._parameters}
+        return given | {n: value for n, value in pairs if n in self.parameters or n in self.derived}
 
     def written(self, operands: Sequence[Any]) -> list[Any]:
         """The outputs that were given."""

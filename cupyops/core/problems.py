@@ -94,6 +94,36 @@ class Reduction(NamedTuple):
         return dtype, _line_format(self.kept, self.reduced, X, dtype.itemsize, MOST_STEP)
 
 
+class Scan(Reduction):
+    """OUT gets the formula's result for the line up to each item."""
+
+
+class Order(NamedTuple):
+    """Each line's first `wanted` items in order, as VALUES and INDICES, or its QUANTILES."""
+
+    names: Names
+    arrays: tuple[Array, ...]
+    kept: Axes
+    reduced: Axes
+    wanted: int
+    steps: tuple[int, ...]  # for each array, from one of a line's results to the next
+    descending: bool = False
+    shares: tuple[float, ...] = ()  # the quantiles' q
+    method: int = 0  # as cuda_src/order/results.cuh numbers them
+    skips_nan: bool = False
+    formula: None = None
+    numbers: tuple[()] = ()
+
+    @property
+    def key(self) -> Key:
+        dtype = self.arrays[X].dtype
+        return dtype, _line_format(self.kept, self.reduced, X, dtype.itemsize, MOST_STEP)
+
+    @property
+    def is_indexed(self) -> bool:
+        return "INDICES" in self.names
+
+
 class OneHot(NamedTuple):
     names: Names
     arrays: tuple[Array, ...]
@@ -176,7 +206,7 @@ class Join(NamedTuple):
 
 
 # Those whose arrays one launch takes.
-SingleProblem = Map | Reduction | OneHot | Gather
+SingleProblem = Map | Reduction | Order | OneHot | Gather
 Problem = SingleProblem | Join
 
 
@@ -246,19 +276,37 @@ def gathering(
     )
 
 
+def _lines(arrays: list[Array], along: Sequence[int], ordered: bool) -> tuple[Axes, Axes]:
+    """The kept axes, and the ascending axes `along`, which keep their C order if `ordered`."""
+    others = axes_of(arrays)
+    line = [others.pop(number) for number in reversed(along)]
+    reduced = merged(line if ordered else by_stride(line, X))
+    if not reduced or not count(reduced):
+        reduced = (Axis(0 if reduced else 1, (0,) * len(arrays)),)
+    return merged(by_stride(others, X)), reduced
+
+
 def reduction(
     formula: Formula, operands: Operands, along: Sequence[int], numbers: Numbers = NO_NUMBERS
 ) -> Reduction:
-    """Reduces the ascending axes `along`. Items that a reducer numbers keep their C order."""
     names, arrays = _present(operands)
-    others = axes_of(arrays)
-    line = [others.pop(number) for number in reversed(along)]
-    kept = merged(by_stride(others, X))
-    reduced = merged(line if formula.numbered else by_stride(line, X))
-    if not reduced or not count(reduced):
-        reduced = (Axis(0 if reduced else 1, (0,) * len(arrays)),)
+    kept, reduced = _lines(arrays, along, formula.numbered)
     values = tuple([numbers[name] for name in formula.numbers])
     return Reduction(names, tuple(arrays), kept, reduced, formula, values)
+
+
+def scanning(formula: Formula, source: Array, target: Array, along: Sequence[int]) -> Scan:
+    lines = _lines([source, target], along, ordered=True)
+    return Scan(("X", "OUT"), (source, target), *lines, formula, ())
+
+
+def ordering(source: Array, along: Sequence[int], **results: Array) -> Order:
+    """A result's first axis goes through a line's results, and its others are the kept axes."""
+    firsts = [a.view(a.shape[1:], a.strides[1:]).expand(along) for a in results.values()]
+    lines = _lines([source, *firsts], along, ordered="QUANTILES" not in results)
+    steps = (0, *[array.strides[0] for array in results.values()])
+    wanted = next(iter(results.values())).shape[0]
+    return Order(("X", *results), (source, *results.values()), *lines, wanted, steps)
 
 
 def one_hot(labels: Array, out: Array, on: Array, off: Array, along: int, wrap: bool) -> OneHot:

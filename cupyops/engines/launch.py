@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -39,6 +40,14 @@ class Variant(NamedTuple):
     value_bytes: int = 64  # room in a launch for addresses and host values
 
 
+class Argsort(NamedTuple):
+    """A call of CuPy's, on two scratch arrays with a row for each line."""
+
+    keys: Array
+    order: Array
+    as_one_line: bool
+
+
 class Launch(NamedTuple):
     variant: Variant
     arrays: tuple[Array, ...]
@@ -48,6 +57,7 @@ class Launch(NamedTuple):
     threads: int
     shared_bytes: int
     design: Any = None  # the planner's choices, for the table's conditions
+    then: Argsort | None = None
 
 
 def mask(flags: Iterable[Any]) -> int:
@@ -88,6 +98,11 @@ def divider(divisor: int) -> tuple[int, int, int]:
     shift = (divisor - 1).bit_length()
     fraction = (((1 << shift) - divisor) << 64) // divisor
     return divisor, fraction - (fraction >> 63 << 64), shift
+
+
+def bits_of(number: float) -> int:
+    """A double as a word."""
+    return int.from_bytes(struct.pack("<d", number), "little", signed=True)
 
 
 def axis_words(axes: Iterable[Axis]) -> list[int]:

@@ -7,18 +7,39 @@ from math import prod
 from typing import Any, NamedTuple
 
 from ..core.dtypes import name_of
-from ..core.problems import OUT, Gather, Join, Map, MemoryFormat, OneHot, Problem, Reduction
+from ..core.problems import (
+    OUT,
+    Gather,
+    Join,
+    Map,
+    MemoryFormat,
+    OneHot,
+    Order,
+    Problem,
+    Reduction,
+    Scan,
+)
 from .gather import planners as gather
 from .join import planners as join
 from .launch import Declined, Launch
 from .map import direct as map_direct
 from .map import tiled as map_tiled
 from .one_hot import direct, shallow, tiled
+from .order import planners as order
 from .reduce import conditions, planners, small
 from .reduce.totals import with_total
+from .scan import planners as scan
 from .tuning import Tuning
 
-FAMILIES = {Reduction: "reduce", Map: "copy", OneHot: "one_hot", Gather: "gather", Join: "join"}
+FAMILIES = {
+    Reduction: "reduce",
+    Map: "copy",
+    OneHot: "one_hot",
+    Gather: "gather",
+    Join: "join",
+    Scan: "scan",
+    Order: "order",
+}
 
 
 def _copies(problem: Join, tuning: Tuning) -> list[Launch]:
@@ -36,6 +57,12 @@ PLANNERS: dict[str, Callable[[Any, Tuning], list[Launch]]] = {
     "copy_vectors": map_direct.vectors,
     "copy_scattered": map_direct.scattered,
     "copy_tiled": map_tiled.tiled,
+    "order_sort": order.sort,
+    "order_select": order.select,
+    "order_split": order.split,
+    "order_by_cupy": order.by_cupy,
+    "scan_tiled": scan.tiled,
+    "scan_strided": scan.strided,
     "gather_chunks": gather.chunks,
     "gather_elements": gather.elements,
     "join_direct": join.direct,
@@ -130,6 +157,19 @@ TABLE = {
         ),
         Row("copy_tiled"),
         Row("copy_vectors"),
+    ),
+    "order": (
+        Row("order_sort", when=Condition("its lines are short", order.has_short_lines)),
+        Row("order_sort", when=Condition("much of each line is wanted", order.wants_most_items)),
+        Row("order_split", when=Condition("its lines are few and long", order.has_few_long_lines)),
+        Row("order_select"),
+        Row("order_sort"),
+        Row("order_by_cupy"),
+    ),
+    "scan": (
+        Row("scan_strided", when=Condition("the scan is small", scan.is_small)),
+        Row("scan_tiled"),
+        Row("scan_strided"),
     ),
     "gather": (
         Row(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ..core.expression import Each
 from ..core.layout import CHUNK, SECTOR, Array, Axes, count, linear_prefix
-from ..core.problems import MOST_STEP, OUT, OneHot, Reduction, X
+from ..core.problems import MOST_STEP, OUT, OneHot, Order, Reduction, X
 from .launch import (
     axis_words,
     ceil_div,
@@ -217,6 +217,7 @@ class Tiling(NamedTuple):
     blocks: int
     staged: list[int]
     starts: list[int]  # of each staged array's shared memory, then the end of all
+    interleaved: int
 
 
 def tile_words(levels: Levels, cuts: list[Cut], interleaved: int = 1, fold: int = 1) -> list[int]:
@@ -233,7 +234,7 @@ def tile_words(levels: Levels, cuts: list[Cut], interleaved: int = 1, fold: int 
     return words
 
 
-def unstaged_settings(problem: Reduction | OneHot, levels: Levels) -> dict[str, Any]:
+def unstaged_settings(problem: Reduction | Order | OneHot, levels: Levels) -> dict[str, Any]:
     """The settings of tiling.cuh that are right whatever the extents and strides."""
     reads = problem.formula.reads if problem.formula else {}
     switches = "ROWS", "FOLDED", "WHOLE_FOLDS_AHEAD", "WHOLE_CACHE_LINES", "INTERLEAVES"
@@ -332,4 +333,4 @@ def tiling(
         "DENSE_ALONG_LINE": dense,
         "Index": index_type(max([one.extent for one in cuts])),
     }
-    return Tiling(settings, geometry, blocks, staged, starts)
+    return Tiling(settings, geometry, blocks, staged, starts, interleaved)

@@ -128,6 +128,10 @@ class Tuning:
     walk_cost: int = 50
     free_cost: int = 4
 
+    # Order statistics, in items.
+    sorted_line: int = 256  # a longer row's rank is found sooner without sorting it
+    selected_line: int = 2**15  # of few lines, a longer one is shared among blocks
+
     # Gathers and joins.
     shortest_gathered_run: int = 128  # shorter ones break too many chunks
     narrow_piece: int = 512  # of a row: narrower ones end in too many partial sectors

@@ -98,7 +98,9 @@ def _describe(array: Input, constant_values: Values, *, pad_width: Any, mode: An
     reference=numpy_moves.pad,
     accuracy=Accuracy.EXACT,
     example=lambda samples: ((samples.frame, ((2, 3), (7, 7), (0, 0)), "reflect"), {}),
-    in_dask=lambda dask, array, **options: dask.pad(array, **options),
+    in_dask=lambda dask, array, pad_width, **options: dask.pad(
+        array, _widths(pad_width, array.ndim), **options
+    ),
 )
 def pad(
     array: ArrayT, pad_width: Any, mode: str = "constant", *, constant_values: Any = None

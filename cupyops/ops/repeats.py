@@ -69,7 +69,9 @@ def _ends_and_total(repeats: Any) -> tuple[Any, int]:
     on_host = isinstance(repeats, np.ndarray) or not hasattr(repeats, "tolist")
     counts = as_array("repeats", repeats if on_host else repeats.tolist())
     if counts.size and kind(counts.dtype) not in "bi":
-        raise TypeError(f"repeat: repeats must be integers, not {counts.dtype}")
+        raise TypeError(
+            f"repeat: repeats must be integers, not {counts.dtype}: their sum decides the shape"
+        )
     if counts.ndim > 1 or (counts < 0).any():
         raise ValueError("repeat: repeats must be one count or a list of them, and not negative")
     if counts.size == 1:

@@ -76,12 +76,18 @@ def _describe_shift(sign: int, x: Input, *, axes: Any) -> Job:
     return _rolled(x, [(axis, sign * (x.shape[axis] // 2)) for axis in along])
 
 
+def _roll_in_dask(dask: Any, a: Any, shift: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return dask.roll(a, sum(_listed("shift", shift)))
+    return dask.roll(a, *[each.tolist() for each in np.broadcast_arrays(shift, np.ravel(axis))])
+
+
 @declare(
     _describe_roll,
     reference=np.roll,
     accuracy=Accuracy.EXACT,
     example=lambda samples: ((samples.maps, (3, -5), (2, 3)), {}),
-    in_dask=lambda dask, a, **options: dask.roll(a, **options),
+    in_dask=_roll_in_dask,
 )
 def roll(a: ArrayT, shift: int | Integers, axis: Axes = None) -> ArrayT:
     """NumPy's `roll`.

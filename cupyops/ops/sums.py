@@ -21,7 +21,7 @@ from .reduction_chunks import in_two_steps
 __all__ = ["mean", "nanmean", "nanprod", "nansum", "prod", "sum"]
 
 
-def _sum(line: Line) -> Expression:
+def sum_of(line: Line) -> Expression:
     line = line.as_result()
     if line.result == BOOL:
         return line.with_initial(np.logical_or, line.reduce(np.logical_or, line.stored))
@@ -29,13 +29,13 @@ def _sum(line: Line) -> Expression:
     return line.with_initial(np.add, total)
 
 
-def _product(line: Line) -> Expression:
+def product_of(line: Line) -> Expression:
     line = line.as_result()
     dtype = INT64 if kind(line.result) in "bi" else widest(line.stored.dtype)
     return line.with_initial(np.multiply, line.reduce(np.multiply, line.item, dtype))
 
 
-@reduction(np.sum, _sum, Accuracy.SUMMED, across_chunks=in_two_steps)
+@reduction(np.sum, sum_of, Accuracy.SUMMED, across_chunks=in_two_steps)
 def sum(
     a: Any,
     axis: Axes = None,
@@ -57,7 +57,7 @@ def sum(
 
 @reduction(
     np.nansum,
-    lambda line: _sum(line.without_nan()),
+    lambda line: sum_of(line.without_nan()),
     Accuracy.SUMMED,
     across_chunks=lambda call, axes: in_two_steps(call, axes, sum),
 )
@@ -80,7 +80,7 @@ def nansum(
     )
 
 
-@reduction(np.prod, _product, Accuracy.RELATIVE, across_chunks=in_two_steps)
+@reduction(np.prod, product_of, Accuracy.RELATIVE, across_chunks=in_two_steps)
 def prod(
     a: Any,
     axis: Axes = None,
@@ -102,7 +102,7 @@ def prod(
 
 @reduction(
     np.nanprod,
-    lambda line: _product(line.without_nan()),
+    lambda line: product_of(line.without_nan()),
     Accuracy.RELATIVE,
     across_chunks=lambda call, axes: in_two_steps(call, axes, prod),
 )

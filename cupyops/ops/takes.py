@@ -123,7 +123,9 @@ def describe_along_axis(mode: str, arr: Input, indices: Indices, *, axis: Any) -
 
 
 def _take_in_dask(dask: Any, a: Any, indices: Any, axis: int | None = None) -> Any:
-    return dask.take(dask.ravel(a) if axis is None else a, indices, axis or 0)
+    # To Dask, bools would be a mask.
+    indices = (indices if hasattr(indices, "astype") else np.asarray(indices)).astype(np.intp)
+    return dask.take(dask.ravel(a) if axis is None else a, indices[()], axis or 0)
 
 
 @declare(

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from .conventions import Array, deliver_reduced, reduced_axes
+from .conventions import Array, deliver, deliver_reduced, reduced_axes
 
 Function = Callable[..., Any]
 
@@ -113,6 +113,21 @@ def reduce(
                 options["dtype"] = _wide(result, a, axis)
         values = function(a, axis=axis, **options)
         return deliver_reduced(deliver_reduced(values, result, None), result, out)
+
+
+def scan(function: Function, a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Any:
+    result = _result_type_of(function, a, dtype, out)
+    a, axis = _prepared(a, axis, {})
+    if function in (np.nancumsum, np.nancumprod) and a.dtype.kind in "fc":
+        a = np.where(np.isnan(a), function is np.nancumprod, a)
+    with np.errstate(all="ignore"):
+        a = a.real if result.kind not in "bc" else a
+        if result.kind in "biu":
+            wide = result
+        else:  # NumPy adds one after the other
+            long = np.size(a, axis) > _RUN and result.itemsize >= 8
+            wide = np.result_type(_wide(result, a, ()), np.longdouble if long else float)
+        return deliver(deliver(function(a, axis, wide), result, None), result, out)
 
 
 def spread(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,7 +13,7 @@ import cupy
 
 from ..core.limits import LARGE_CLUSTER, OLDEST, Limits
 from ..engines.launch import Source, Variant, floor_power_of_two
-from . import packing, source
+from . import argsort, packing, source
 from .devices import Attribute, attribute, compute_capability, context_of, on_device
 from .program import Program
 
@@ -98,7 +98,8 @@ def _load_together(variants: list[Variant], device: int) -> None:
 
 
 def compile_program(program: Program) -> None:
-    device, steps = program.device, []
+    device = program.device
+    steps: list[packing.Step] = []
     if len(program.launches) > 1:
         _load_together([launch.variant for launch in program.launches], device)
     for launch, values in zip(program.launches, program.values, strict=True):
@@ -108,4 +109,7 @@ def compile_program(program: Program) -> None:
         pack = packing.packer(f"{values.format}{padding}x{len(constants)}s")
         sizes = packing.sizes(launch.blocks, launch.threads, launch.shared_bytes)
         steps.append((function, pack, sizes, _attributes(device), values.pick, constants))
+        if launch.then:
+            sort = partial(argsort.run, launch.then, program.scratch_starts, device)
+            steps.append((None, sort, b"", b"", None, b""))
     program.steps, program.context = steps, context_of(device)

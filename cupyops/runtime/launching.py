@@ -70,7 +70,7 @@ class Library:
             pack(
                 buffer, 0, sizes, stream, attributes, *(pick(values) if pick else values), constants
             )
-            if status := driver.launch_kernel(config, function, parameters, None):
+            if function and (status := driver.launch_kernel(config, function, parameters, None)):
                 raise cupy.cuda.driver.CUDADriverError(status)
         if loan:
             loan.end(stream)

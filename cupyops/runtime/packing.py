@@ -19,7 +19,8 @@ _EARLY_START = ctypes.create_string_buffer(struct.pack("=i4xi60x", 6, 1))
 
 # A compiled launch: its function, its packer, and its sizes, attributes, choice of values and
 # constants. It is packed as (sizes, stream, attributes, *values, constants).
-Step = tuple[ctypes.c_void_p, Callable[..., None], bytes, bytes, Any, bytes]
+# With no function, the packer does the step's work itself.
+Step = tuple[ctypes.c_void_p | None, Callable[..., None], bytes, bytes, Any, bytes]
 
 
 @lru_cache(256)

@@ -14,7 +14,7 @@ from ..core.limits import MAX_BLOCKS
 from ..core.operation import Job
 from ..core.request import USER_ERRORS, Request, in_context
 from ..engines import table
-from ..engines.launch import Launch, Variant, round_up
+from ..engines.launch import Launch, Variant, bits_of, round_up
 from ..engines.tuning import Tuning
 from . import packing
 
@@ -126,9 +126,9 @@ class Program:
             for array in launch.arrays:
                 if array.name not in named:
                     sizes[array.name] = max(sizes.get(array.name, 0), array.high)
-        self.scratch_bytes, self._scratch_starts = 0, {}
+        self.scratch_bytes, self.scratch_starts = 0, {}
         for name, size in sizes.items():
-            self._scratch_starts[name] = self.scratch_bytes
+            self.scratch_starts[name] = self.scratch_bytes
             self.scratch_bytes += round_up(size or 1, SCRATCH_ALIGNMENT)
 
         names = (*named, SCRATCH) if sizes else tuple(named)
@@ -149,10 +149,10 @@ class Program:
         """The rest of cuda_src/common/arguments.cuh's Arguments, after the values."""
         words: list[int] = []
         for array in launch.arrays:
-            start, offset = self._scratch_starts.get(array.name), array.offset
+            start, offset = self.scratch_starts.get(array.name), array.offset
             position = values.positions[array.name if start is None else SCRATCH]
             words += position, (start or 0) + offset, array.low - offset, array.high - offset
-        words += [_bits_of(n) if isinstance(n, float) else n for n in launch.numbers or (0,)]
+        words += [bits_of(n) if isinstance(n, float) else n for n in launch.numbers or (0,)]
         words += (0,) * (len(words) % 2)  # a Call ends on 16 bytes
         words += launch.geometry
         return struct.pack(f"{len(words)}q", *words)
@@ -216,7 +216,3 @@ def _allocation(result: Array) -> Allocation:
     in_c_order = not result.high or result.strides == c_strides(shape, dtype.itemsize)
     item = dtype.type if dtype.isbuiltin == 1 else dtype
     return result.high, shape, item, None if in_c_order else result.strides
-
-
-def _bits_of(number: float) -> int:
-    return int.from_bytes(struct.pack("<d", number), "little", signed=True)

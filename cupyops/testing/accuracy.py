@@ -44,6 +44,8 @@ def assert_matches(op: Callable[..., Any], result: Any, /, *args: Any, **kwargs:
     out: Any = arguments.pop("out", None)
     if out is not None and operation.accuracy is Accuracy.SAME_ITEMS:
         arguments["dtype"] = out.dtype
+    if out is not None and operation.accuracy is Accuracy.QUANTILE:
+        arguments["out"] = np.empty_like(out)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         if operation.accuracy in reductions.CLASSES:
             reductions.check(operation, results, arguments, out)
@@ -229,14 +231,32 @@ def _check_join(op: Operation, results: list[Array], arguments: Arguments) -> No
 
 
 def _check_exact(op: Operation, results: list[Array], arguments: Arguments) -> None:
+    wanted = op.reference(**arguments)
+    wanted = list(map(np.asarray, wanted if isinstance(wanted, tuple) else [wanted]))
+    require_types(op.name, results, *[(each.shape, each.dtype) for each in wanted])
+    for result, expected in zip(results, wanted, strict=True):
+        require(has_same_bits(result, expected), op.name, result, expected)
+
+
+def _check_quantile(op: Operation, results: list[Array], arguments: Arguments) -> None:
+    """Between two items it is rounded, and its last bit may depend on how the step is taken."""
     expected = np.asarray(op.reference(**arguments))
     require_types(op.name, results, (expected.shape, expected.dtype))
-    require(has_same_bits(results[0], expected), op.name, results[0], expected)
+    good = results[0] == expected
+    if is_float(expected.dtype):
+        methods = [{"method": end, "out": None} for end in ("lower", "higher") if "q" in arguments]
+        ends = [op.reference(**arguments | each) for each in methods] or [expected]
+        size = np.max([np.abs(np.asarray(each, np.float64)) for each in (*ends, expected)], 0)
+        exact = expected.astype(np.float64)
+        allowed = unit(np.abs(exact), expected.dtype) + 2 * unit(size, np.dtype(np.float64))
+        good = is_close(results[0], exact, np.where(ends[0] == ends[-1], 0, allowed))
+    require(good, op.name, results[0], expected)
 
 
 _CHECKS: dict[Accuracy, Callable[[Operation, list[Array], Arguments], None]] = {
     Accuracy.EXACT: _check_exact,
     Accuracy.SAME_ITEMS: _check_join,
+    Accuracy.QUANTILE: _check_quantile,
     Accuracy.CAST: _check_cast,
     Accuracy.ONE_UNIT: _check_convert,
     Accuracy.PROBABILITY: _check_softmax,

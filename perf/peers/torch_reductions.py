@@ -1,4 +1,4 @@
-"""NumPy's reductions as a PyTorch user would spell them."""
+"""NumPy's reductions, scans and order statistics as a PyTorch user would spell them."""
 
 import math
 from collections.abc import Callable
@@ -93,7 +93,25 @@ def _nan_extreme(value: float, function: Callable[..., Tensor]) -> Callable[...,
     return extreme
 
 
+def _median(lower: Callable[..., Any], always_even: bool) -> Callable[..., Tensor]:
+    """PyTorch's is the lower of two middle items, and much faster than its `quantile`."""
+
+    def median(x: Tensor, axis: int | None = None) -> Tensor:
+        def middle(x: Tensor) -> Tensor:
+            return lower(x) if axis is None else lower(x, axis).values
+
+        odd = (x.numel() if axis is None else x.shape[axis]) % 2
+        return middle(x) if odd and not always_even else (middle(x) - middle(-x)) / 2
+
+    return median
+
+
 _SPELLINGS = {
+    "median": _median(torch.median, False),
+    "nanmedian": _median(torch.nanmedian, True),
+    "percentile": lambda x, q, axis: torch.quantile(x, q / 100, axis),
+    "sort": lambda x, axis: torch.sort(x, axis).values,
+    "top_k": lambda x, k, axis: torch.topk(x, k, axis),
     "prod": _prod,
     "mean": _mean,
     "var": _var,

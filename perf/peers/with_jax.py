@@ -19,8 +19,12 @@ jax.config.update("jax_enable_x64", True)
 LIBRARY = Library(jnp, jax.nn, lambda x, dtype: x.astype(dtype))
 
 
+def _top_k(x: Array, k: int, axis: int) -> list[Array]:
+    return [jnp.moveaxis(each, -1, axis) for each in jax.lax.top_k(jnp.moveaxis(x, axis, -1), k)]
+
+
 def _spelling(name: str) -> Formula | None:
-    plain = find(jnp, name)
+    plain = _top_k if name == "top_k" else find(jnp, name)
     if plain is None or name not in REDUCTIONS:
         return plain
 

@@ -67,6 +67,19 @@ def test_the_report_comes_at_exit(run):
     assert ["std", "1", "0"] in [line.split() for line in err.splitlines()]
 
 
+def test_cupy_is_hooked_when_our_own_adapter_imports_it(run):
+    source = """import sys, cupyops
+from unittest import mock
+sys.modules["cupyops.runtime.driver"] = mock.Mock()
+cupyops.accelerate()
+import cupyops.arrays.cupy_arrays
+print("sum" in vars(sys.modules["cupy"].ndarray))"""
+    assert run(source, "script.py", **{support.REAL_CUPY: ""}, PYTHONPATH=str(ROOT))[:2] == (
+        0,
+        "True\n",
+    )
+
+
 def test_without_a_gpu_it_says_so_once(run):
     source = "import cupyops\ncupyops.accelerate()\nprint('ran')"
     code, out, err = run(source, "-m", "cupyops", "script.py", CUDA_VISIBLE_DEVICES="")

@@ -1,6 +1,7 @@
 """Each of CuPy's spellings reaches our kernels, and the program cannot tell."""
 
 import itertools
+import sys
 
 import cupy
 import cupyx.scipy.special
@@ -34,7 +35,7 @@ def program(text):
     [
         ("x + x[0]", "add"),
         ("2.5 * x", "multiply"),
-        ("x ** 2", "square"),
+        ("i ** 3", "power"),
         ("x > np.float32(1)", "greater"),
         ("-x.T", "negative"),
         ("np.sqrt(x)", "sqrt"),
@@ -63,6 +64,8 @@ def program(text):
         ("cupy.pad(i, (1, 2), constant_values=7)", "pad"),
         ("cupy.roll(x.T, 3, 0)", "roll"),
         ("cupy.fft.fftshift(x)", "roll"),
+        ("i.cumsum(0)", "cumsum"),
+        ("cupy.cumprod(i.reshape(3, 3, 2), 1)", "cumprod"),
         ("x.argmax(0)", "argmax"),
         ("cupy.max(x, 1, keepdims=True)", "max"),
         ("cupy.count_nonzero(i, 0)", "count_nonzero"),
@@ -81,6 +84,7 @@ def test_a_spelling_is_served_with_the_same_bits(text, function):
         ("cupy.mean(x[1:], 0, out=x[0])", "mean"),
         ("x.std(1, ddof=1)", "std"),
         ("nanmean(x, 0)", "nanmean"),
+        ("cupy.nancumsum(x.T)", "cumsum"),
         ("norm(x, axis=1)", "linalg.norm"),
         ("special.softmax(x, 1)", "softmax"),
         ("special.logsumexp(x, 1)", "logsumexp"),
@@ -104,7 +108,15 @@ def test_a_reduction_is_served_but_for_its_last_bits(text, function):
         "cupy.add(x, x, where=True)",
         "cupy.add(x, x, out=x[0])",
         "cupy.add(x, x, x, out=x)",
+        "cupy.add(x, 1, (x,))",
+        "cupy.roll(x, np.array(1), np.array(1))",
+        "cupy.copyto(x, 1e300, where=x > 1)",
         "x.sum(2)",
+        "x.cumsum(2)",
+        "x.cumsum((0,))",
+        "i[:1].cumsum(0)",
+        "cupy.percentile(x, 101)",
+        "cupy.partition(x, 20)",
         "x.sum([0])",
         "x.sum(0, where=True)",
         "x.argmax((0, 1))",
@@ -130,6 +142,42 @@ def test_a_reduction_is_served_but_for_its_last_bits(text, function):
 )
 def test_a_bad_or_unusual_call_gets_what_cupy_gives(text):
     assert_cannot_tell(program(text), X, INDICES)
+
+
+ORDER_CALLS = [
+    ("cupy.median(x, 0)", "median"),
+    ("cupy.median(i.reshape(3, 3, 2), (0, 2), keepdims=True)", "median"),
+    ("x[0, 1] = np.nan; cupy.nanmedian(x.T, 1)", "nanmedian"),
+    ("cupy.percentile(x, 99.5, 1)", "percentile"),
+    ("cupy.quantile(x, [0.1, 0.5], 0, keepdims=True)", "quantile"),
+    ("cupy.quantile(i, 0.4, method='higher')", "quantile"),
+    ("cupy.sort(x.T, 0)", "sort"),
+    ("cupy.argsort(x.reshape(6, 4, 5), 1)", "argsort"),
+    ("x.argsort(None)", "argsort"),
+    ("cupy.partition(x, 3)[:, 3]", "partition"),
+    ("cupy.argpartition(x, (1, 2), 0)[2]", "argpartition"),
+]
+
+
+@pytest.mark.gpu  # the emulator lacks CuPy's sort
+@pytest.mark.parametrize(("text", "function"), ORDER_CALLS)
+def test_an_order_statistic_is_served_as_cupy_gives_it(text, function):
+    assert function in assert_cannot_tell(program(text), X, INDICES, rounds=True)
+
+
+@pytest.mark.parametrize(("text", "function"), ORDER_CALLS)
+def test_an_order_statistic_is_served_as_numpy_gives_it(text, function):
+    with cupyops.accelerate(all_sizes=True) as report:
+        result = program(text)(cupy.asarray(X), cupy.asarray(INDICES)).get()
+    assert function in report.served
+    np.testing.assert_allclose(result, program(text.replace("cupy", "np"))(X.copy(), INDICES), 1e-6)
+
+
+def test_a_complex_warning_comes_from_the_programs_line():
+    x = cupy.asarray([1 + 2j])
+    with cupyops.accelerate(), pytest.warns(np.exceptions.ComplexWarning) as caught:
+        line = (x.astype("float64"), sys._getframe().f_lineno)[1]
+    assert (caught[0].filename, caught[0].lineno) == (__file__, line)
 
 
 DTYPES = [*map(np.dtype, "?bBhHiIlLefdFD"), np.dtype(ml_dtypes.bfloat16)]

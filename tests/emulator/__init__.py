@@ -29,6 +29,8 @@ MODULES = {
     "cupy.cuda": {
         "alloc": memory.alloc,
         "MemoryPointer": memory.MemoryPointer,
+        "UnownedMemory": memory.unowned,
+        "Stream": devices.Stream,
         "Device": devices.Device,
         "get_current_stream": devices.get_current_stream,
     },

@@ -68,6 +68,9 @@ class ndarray:
     def copy(self, order="C"):
         return self._wrap(self._host.copy(order))
 
+    def argsort(self):
+        return self._wrap(self._host.argsort(kind="stable"))
+
     def fill(self, value):
         self._host.fill(value)
 

@@ -1,5 +1,6 @@
 """Two pretend H100s, each with one stream on which work finishes at once."""
 
+import contextlib
 import threading
 
 DEVICE_COUNT = 2
@@ -75,6 +76,10 @@ class Device:
 
 class Stream:
     ptr = 0
+
+    @staticmethod
+    def from_external(stream):
+        return contextlib.nullcontext()
 
     def is_capturing(self):
         return False

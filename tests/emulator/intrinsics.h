@@ -191,6 +191,13 @@ inline void copy_async(char* shared, const char* global) {
 inline int shared_residue(const char* address) {
   return reinterpret_cast<unsigned long>(address) % 16;
 }
+template <class T>
+T atomicAdd(T* sum, T term) {
+  return (*sum += term) - term;
+}
+inline void atomicMax(unsigned long long* largest, unsigned long long value) {
+  *largest = max(*largest, value);
+}
 inline void prefetch(const char*) {}
 inline void let_next_start() {}
 inline void idle_for(unsigned) {}

@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -75,6 +76,14 @@ class MemoryPointer:
 
 def alloc(size):
     return MemoryPointer(Memory(int(size)), 0)
+
+
+def unowned(address, size, owner, device):
+    (whole,) = [
+        each for each in allocations_at(np.uint64([address])) if each.ptr + each.size > address
+    ]
+    start = address - whole.ptr
+    return SimpleNamespace(ptr=address, bytes=whole.bytes[start : start + size], device_id=device)
 
 
 def malloc_async(size, stream):

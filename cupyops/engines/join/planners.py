@@ -150,6 +150,8 @@ def _tiled(group: Map, pieces: list[Piece], room: int, tuning: Tuning) -> Launch
         ):
             raise Declined("the pieces are not runs that lie side by side in rows")
         rows, (pitch, target_pitch) = rest[0]
+        if rows != pieces[0].axes[1].extent:
+            raise Declined("the pieces lie one below the other")
         if not 0 <= pitch <= run.extent * itemsize + 2 * SECTOR:
             raise Declined("a piece's rows lie far apart")
         row_bytes += run.extent * itemsize

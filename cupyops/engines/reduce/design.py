@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ...core.expression import Each
 from ...core.layout import CHUNK, SECTOR, Array, Axis, count, whole_array
 from ...core.limits import Limits
-from ...core.problems import MOST_STEP, OUT, Reduction, X
+from ...core.problems import MOST_STEP, OUT, Order, Reduction, X
 from ..launch import (
     BANK_ROW,
     WARP,
@@ -57,10 +57,10 @@ def stageable(problem: Reduction) -> list[int]:
     return positions
 
 
-def with_array(problem: Reduction, name: str, array: Array, strides: list[int]) -> Reduction:
+def with_array[P: Reduction | Order](problem: P, name: str, array: Array, strides: list[int]) -> P:
     """Adds an array with these strides on the kept axes, and none along the line."""
     kept = [Axis(n, (*old, new)) for (n, old), new in zip(problem.kept, strides, strict=True)]
-    return problem._replace(
+    return problem._replace(  # type: ignore[return-value]
         names=(*problem.names, name),
         arrays=(*problem.arrays, array),
         kept=tuple(kept),

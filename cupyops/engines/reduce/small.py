@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import Any
 
 from ...core.layout import count
-from ...core.problems import Reduction, X
+from ...core.problems import Reduction
 from ..launch import WARP, Declined, Launch, Variant, divider, launch, offset_type, round_up
-from ..tiling import STAGE_WORDS, Cut, Levels, cut, tile_words, unstaged_settings
+from ..lines import levels_in_place
+from ..tiling import STAGE_WORDS, Cut, cut, tile_words, unstaged_settings
 from ..tuning import Tuning
 from .design import SOURCE, WHOLE, traversal_settings, with_sums
 from .parts import MOST_ITEMS_PER_THREAD
@@ -16,12 +17,6 @@ from .parts import MOST_ITEMS_PER_THREAD
 LEAST_WIDTH = 8  # columns in a block: a sector of float32
 NO_STAGE = (0,) * STAGE_WORDS
 THREAD_ITEMS = 4  # a batch
-
-
-def _levels(problem: Reduction) -> Levels:
-    kept = problem.kept
-    inner = bool(kept) and 0 < abs(kept[0].strides[X]) < abs(problem.reduced[0].strides[X])
-    return Levels(kept[:inner], problem.reduced, kept[inner:])
 
 
 def is_small(problem: Reduction, tuning: Tuning) -> bool:
@@ -32,7 +27,7 @@ def is_small(problem: Reduction, tuning: Tuning) -> bool:
     most = tuning.small_threads * tuning.small_thread_items
     return (
         length * LEAST_WIDTH <= most
-        or length * min(count(_levels(problem).columns), LEAST_WIDTH) <= most
+        or length * min(count(levels_in_place(problem).columns), LEAST_WIDTH) <= most
     )
 
 
@@ -43,7 +38,7 @@ def _variant_of(*structure: Any) -> list[Variant]:
 
 
 def small(problem: Reduction, tuning: Tuning) -> list[Launch]:
-    levels, most = _levels(problem), tuning.small_threads
+    levels, most = levels_in_place(problem), tuning.small_threads
     inner, length = count(levels.columns), count(levels.items)
     team = -(-length // THREAD_ITEMS) or 1
     across = cut(inner, max(LEAST_WIDTH, most // 2 // team))
