@@ -4,6 +4,7 @@ from . import fft, linalg, reference
 from .accelerator.switch import accelerate, load_ipython_extension, unload_ipython_extension  # noqa: F401
 from .calls.plan import Plan, configure, kernels, validate
 from .core.layout import Spec
+from .fusion.decorator import fuse
 from .ops import counts, extremes, joins, quantiles, repeats, scans, sorts, sums, takes, variances
 from .ops.copies import ascontiguousarray, convert, copyto, reorder
 from .ops.counts import *
@@ -37,6 +38,7 @@ __all__ = [
     "cross_entropy",
     "depth_to_space",
     "fft",
+    "fuse",
     "kernels",
     "linalg",
     "log_softmax",

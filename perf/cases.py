@@ -33,7 +33,7 @@ LISTED = tuple(
 )
 FAMILIES = (
     *("softmax", "copy", "one_hot", "fused"),
-    *("reduce", "elementwise", "move", "scan", "order"),
+    *("reduce", "elementwise", "move", "scan", "order", "function"),
 )
 SOFTMAXES = ("softmax", "log_softmax", "logsumexp")
 SHUFFLES = ("depth_to_space", "space_to_depth", "pixel_shuffle", "pixel_unshuffle", "reorder")
@@ -176,10 +176,14 @@ class CodeCase(Case):
     @property
     def family(self) -> str:
         """A small case belongs with the large ones of its kind, if it is a single call."""
+        if self.source["family"] == "fused":  # which here means the softmax family's own steps
+            return "function"
         if self.source["family"] != "small":
             return self.source["family"]
         if self.op in REDUCTIONS:
             return "reduce"
+        if self.snippet.has_operators and self.snippet.functions:
+            return "function"
         return "move" if self.op in MOVES else "elementwise" if self.op == "operators" else "small"
 
     @property
@@ -193,7 +197,7 @@ def parse(source: dict[str, Any]) -> Case:
 
 def can_run(case: Case) -> bool:
     """Whether all of a case's work would be done by cupyops, and none by CuPy."""
-    if not isinstance(case, CodeCase) or case.family == "elementwise":
+    if not isinstance(case, CodeCase) or case.family in ("elementwise", "function"):
         return True
     functions = [find(cupyops, name) for name in case.snippet.functions]
     return bool(functions) and all(functions) and not case.snippet.has_operators

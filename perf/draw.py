@@ -1,6 +1,7 @@
 """Draw random large cases. A seed gives the same cases on any machine."""
 
 import math
+import re
 from collections.abc import Callable
 from random import Random
 from typing import Any
@@ -63,6 +64,12 @@ ORDER = (
     "xp.nanquantile(x, {share}, axis={axis})",
     "xp.sort(x, axis={axis})",
     "xp.argsort(x, axis={axis})",
+)
+STEPS = (
+    *("{a} + {b}", "{a} * {b}", "{a} * 0.5 + 1", "xp.maximum({a}, {b})", "xp.tanh({a})"),
+    *("xp.sqrt(xp.abs({a}) + 1)", "{a} / (1 + {b} * {b})", "xp.exp(-xp.abs({a}))"),
+    "{a} - xp.mean({a}, axis={axis}, keepdims=True)",
+    "{a} / (1 + xp.std({a}, axis={axis}, keepdims=True))",
 )
 
 Entry = dict[str, Any]
@@ -361,6 +368,25 @@ def _order(random: Random) -> Entry:
     return _along_axis(random, "order", dtype, code)
 
 
+def _function(random: Random) -> Entry:
+    dtype = random.choice(("float16", "float32", "float32", "float32", "float64"))
+    shape = _shape(random, _count(random, dtype) / 2, random.choice(RANKS))
+    axis = random.choice((len(shape) - 1, random.randrange(len(shape))))
+    names, statements = ["x"], []
+    for number in range(random.randint(2, 6)):
+        other = random.choice([*names, "y", "w"])
+        step = random.choice(STEPS).format(a=names[-1], b=other, axis=axis)
+        statements.append(f"v{number} = {step}")
+        names.append(f"v{number}")
+    result = random.choice(("{a}", "{a}", "xp.mean({a}, axis={axis})", "xp.max({a}, axis={axis})"))
+    code = "; ".join([*statements, result.format(a=names[-1], axis=axis)])
+    inputs = {"x": _stored(random, shape, dtype, permuted=0.05, sliced=0.1)}
+    for name, own in ("y", shape), ("w", shape[-1:]):
+        if re.search(rf"\b{name}\b", code):
+            inputs[name] = _stored(random, own, dtype)
+    return {"family": "function", "inputs": inputs, "code": code}
+
+
 DRAWERS: dict[str, Callable[[Random], Entry]] = {
     "softmax": _softmax,
     "copy": _copy,
@@ -371,6 +397,7 @@ DRAWERS: dict[str, Callable[[Random], Entry]] = {
     "move": _move,
     "scan": _scan,
     "order": _order,
+    "function": _function,
 }
 
 

@@ -25,6 +25,7 @@ from perf.floor import floor_us, read_bytes
 from perf.peers import Peer
 from perf.reductions import REDUCTIONS, Reduction, dotted_name, find
 from perf.timing import Call, measure_rates, synchronize, time_us, wait_until_quiet
+from perf.tolerances import PEER_RELATIVE, tolerance
 
 L2_MULTIPLE = 3
 MOST_COPIES = 16
@@ -46,6 +47,9 @@ def switch_for(case: Case) -> AbstractContextManager[Any]:
 def public_call(case: Case, arrays: Arrays) -> Call:
     x = case.input.view(arrays.input)
     kwargs = {name: case.operands[name].view(array) for name, array in arrays.operands.items()}
+    if case.family == "function":
+        fused = cupyops.fuse(case.snippet.bind(partial(find, cupy)))
+        return Call(fused, (x, *kwargs.values()), {})
     if isinstance(case, CodeCase):
         library = cupy if is_accelerated(case) else cupyops
         return Call(case.snippet.bind(partial(find, library)), (x, *kwargs.values()), {})
@@ -94,6 +98,9 @@ def configure(call: Call) -> "cupyops.Plan":
 
 def kernel_names(case: Case, arrays: Arrays) -> str:
     """Compiles them too."""
+    if case.family == "function":
+        call = public_call(case, arrays)
+        return "+".join(each.kernel for each in call.function.explain(*call.args))
     if is_accelerated(case):
         with cupyops.accelerate() as report:
             public_call(case, arrays)()
@@ -140,9 +147,27 @@ def _differing_from_cupy(case: Case, arrays: Arrays, result: Array, loose: bool)
     return math.ceil(differing_bytes(result, expected) / result.itemsize)
 
 
+def _far_from_cupy(case: Case, arrays: Arrays, results: Sequence[Array], loose: bool) -> int:
+    """CuPy's side takes float32 inputs as float64. Errors count against the typical magnitude."""
+    given = public_call(case, arrays).args
+    wide = [each.astype("float64") if each.dtype == "float32" else each for each in given]
+    wrong = 0
+    for result, expected in zip(
+        results, as_tuple(case.snippet.bind(partial(find, cupy))(*wide)), strict=True
+    ):
+        relative = PEER_RELATIVE if loose else 8 * tolerance(result.dtype)
+        size = abs(expected).astype("float64")
+        typical = float(cupy.where(cupy.isfinite(size), size, 0).mean())
+        close = cupy.isclose(result, expected, relative, relative * typical, equal_nan=True)
+        wrong += int((~close).sum())
+    return wrong
+
+
 def _wrong(case: Case, arrays: Arrays, results: Sequence[Array], loose: bool) -> int:
     if case.family in ("elementwise", "move"):
         wrong = _differing_from_cupy(case, arrays, *results, loose)
+    elif case.family == "function":
+        wrong = _far_from_cupy(case, arrays, results, loose)
     elif case.family in ("scan", "order"):
         wrong = check_lines.count_wrong(*library_calls(case, arrays), results[0], loose)
     elif case.snippet:

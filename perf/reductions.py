@@ -21,7 +21,7 @@ def dotted_name(function: Callable[..., Any]) -> str:
 
 
 # Sorted, so that a seed's cases do not depend on the order in which the library declares them.
-REDUCTIONS = tuple(sorted(map(dotted_name, reducing.REDUCTIONS)))
+REDUCTIONS = tuple(sorted(map(dotted_name, reducing.DEFINITIONS)))
 
 
 def find(library: Any, name: str) -> Any:

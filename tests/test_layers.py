@@ -19,6 +19,7 @@ MAY_IMPORT = {
     "calls": {"core", "engines", "runtime", "arrays"},
     "ops": {"core", "reference", "calls", "arrays"},
     "accelerator": {"core", "reference", "arrays", "calls", "ops", "testing"},
+    "fusion": {"core", "reference", "arrays", "calls", "ops", "accelerator"},
     "testing": {"core", "reference", "calls"},
 }
 PATHS = {

@@ -14,7 +14,7 @@ from numpy.exceptions import AxisError
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cupyops as ops
-from cupyops.ops.reducing import REDUCTIONS
+from cupyops.ops.reducing import DEFINITIONS
 from cupyops.testing import assert_matches, assert_parity, generators, shapes, views
 from tests import drawing
 from tests.drawing import check, rarely
@@ -23,6 +23,7 @@ INF, NAN = np.inf, np.nan
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 KERNELS = ["reduce_rows", "reduce_columns", "reduce_split", "reduce_strided", "reduce_small"]
 each_place = pytest.mark.parametrize("place", [np.array, cupy.asarray], ids=["numpy", "cupy"])
+REDUCTIONS = list(DEFINITIONS)
 each_reduction = pytest.mark.parametrize("op", REDUCTIONS, ids=lambda op: op.__name__)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

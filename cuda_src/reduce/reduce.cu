@@ -10,6 +10,7 @@
 // A line that outgrows a block is spread over a cluster, or else split into phases:
 // SUMMARIZE leaves a state for each part of each line, MERGE joins those, and EMIT reads X again.
 // OUT may be X itself, provided that tiles do not overlap.
+#include "common/ufuncs.cuh"
 #include "reduce/reducer.cuh"
 #include "formula.cuh"
 #include "reduce/teams.cuh"

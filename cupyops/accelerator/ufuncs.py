@@ -43,7 +43,7 @@ def _library() -> Any:
     return adapter("cupy").LIBRARY
 
 
-def _type_of(operand: Any) -> Type | None:
+def type_of(operand: Any) -> Type | None:
     given = type(operand)
     if given is ndarray or isinstance(operand, np.generic):
         return operand.dtype  # type: ignore[no-any-return]
@@ -53,7 +53,9 @@ def _type_of(operand: Any) -> Type | None:
 
 
 @cache
-def _loop(kernel: Any, types: tuple[Type, ...], out: DType | None, options: Any) -> Loop | str:
+def agreed_loop(
+    kernel: Any, types: tuple[Type, ...], out: DType | None, options: Any, same_bits: bool = True
+) -> Loop | str:
     """NumPy's promotion, if CuPy agrees with it. On empty arrays CuPy launches nothing."""
     function, named = FUNCTIONS[kernel], dict(options)
     try:
@@ -62,7 +64,7 @@ def _loop(kernel: Any, types: tuple[Type, ...], out: DType | None, options: Any)
         dtypes = [each for each in (*types, *loop.inputs, out) if isinstance(each, np.dtype)]
         if "?" in map(kind, dtypes):
             return DTYPE
-        if "c" in map(kind, loop.inputs) and function not in COMPLEX_FUNCTIONS:
+        if same_bits and "c" in map(kind, loop.inputs) and function not in COMPLEX_FUNCTIONS:
             return "CuPy treats complex numbers in its own way"
         if kind(loop.result) == "c" and out is not None and kind(out) != "c":
             return "CuPy warns of this cast"
@@ -118,10 +120,10 @@ def _translate(kernel: Any, *args: Any, out: Any = None, **options: Any) -> Ours
         (out,) = out
     if not {"dtype", "casting"}.issuperset(options):
         return ARGUMENTS
-    types = tuple(map(_type_of, inputs))
+    types = tuple(map(type_of, inputs))
     if any(each is None for each in types) or (out is not None and type(out) is not ndarray):
         return FOREIGN
-    loop = _loop(kernel, types, None if out is None else out.dtype, tuple(options.items()))
+    loop = agreed_loop(kernel, types, None if out is None else out.dtype, tuple(options.items()))
     if isinstance(loop, str):
         return loop
     if mask is not None:
@@ -187,7 +189,7 @@ def hooked_call(theirs: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _fill(array: Any, value: Any) -> Ours | str:
-    if type(array) is not ndarray or _type_of(value) is None or type(value) is ndarray:
+    if type(array) is not ndarray or type_of(value) is None or type(value) is ndarray:
         return FOREIGN
     if value == 0 and array.flags.c_contiguous:
         return "CuPy clears memory as fast"

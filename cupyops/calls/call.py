@@ -66,7 +66,7 @@ def tuning_of(device: int) -> Tuning:
     return tuning_for(compiling.limits(device))
 
 
-def _program(request: Request) -> Program:
+def program_for(request: Request) -> Program:
     device, *others = {layout[4] for layout in request.layouts if layout and len(layout) > 2}
     if others:
         raise ValueError(f"the arrays are on GPUs {sorted([device, *others])}; move them to one")
@@ -85,9 +85,9 @@ def _look_up(op: Op, layouts: list[Layout], options: tuple[Any, ...]) -> tuple[P
         request, offset = Request(operation, layouts, options).resolved()
         if operation.select:  # views that differ only in their offset share a program
             shared = op, None, None, *request.layouts
-            program, _ = plans.get(shared) or plans.setdefault(shared, (_program(request), 0))
+            program, _ = plans.get(shared) or plans.setdefault(shared, (program_for(request), 0))
         else:
-            program = _program(request)
+            program = program_for(request)
     except USER_ERRORS as error:
         raise in_context(error, operation, layouts) from None
     plans[key] = found = program, offset

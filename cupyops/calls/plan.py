@@ -98,6 +98,14 @@ def plan_program(request: Request, tuning: Tuning, device: int, kernel: Any) -> 
         raise in_context(error, operation, request.layouts) from None
 
 
+def kernel_for(operation: Operation, operands: Any, options: Any) -> str:
+    """Of a call on GPU arrays that has something to launch."""
+    request, _ = _check(operation, operands, options)
+    main = call.program_for(request).main
+    assert main
+    return main.kernel
+
+
 def _specs(results: Sequence[Array]) -> Any:
     specs = tuple(Spec(result.shape, result.dtype, result.strides) for result in results)
     return specs[0] if len(specs) == 1 else specs

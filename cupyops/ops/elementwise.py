@@ -66,7 +66,7 @@ def resolve(
     return Loop(function, conditions + (result,) * len(values), result)
 
 
-def _encode_number(name: str, dtype: DType, value: Any) -> bytes:
+def encode_number(name: str, dtype: DType, value: Any) -> bytes:
     try:
         with np.errstate(over="raise"):
             return np.array(value, dtype).tobytes()
@@ -74,7 +74,7 @@ def _encode_number(name: str, dtype: DType, value: Any) -> bytes:
         raise OverflowError(f"{value} is beyond the range of {dtype}") from None
 
 
-def _names(count: int, leader: int) -> list[str]:
+def operand_names(count: int, leader: int) -> list[str]:
     return ["X" if place == leader else f"OPERAND_{place}" for place in range(count)]
 
 
@@ -82,11 +82,11 @@ def _names(count: int, leader: int) -> list[str]:
 def _formula(loop: Loop, leader: int, out: DType, *dtypes: DType) -> Formula | None:
     if loop.function is np.copy and dtypes == (out,):
         return None
-    values = map(load, _names(len(dtypes), leader), dtypes)
+    values = map(load, operand_names(len(dtypes), leader), dtypes)
     return Formula({"OUT": truncate(loop.expression(*values), out)})
 
 
-def _leader(inputs: list[Array], out: Array) -> int:
+def leading_operand(inputs: list[Array], out: Array) -> int:
     """The operand that a kernel may stage: one that lies across the result, or else the largest."""
     long_axes = [axis for axis, extent in enumerate(out.shape) if extent > 1]
     fastest = min(long_axes, key=lambda axis: abs(out.strides[axis]), default=None)
@@ -104,21 +104,21 @@ def _broadcast_shape(arrays: list[Array]) -> Shape:
     return shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
 
 
-def _input(operand: Operand, dtype: DType) -> Array:
+def input_array(operand: Operand, dtype: DType) -> Array:
     if isinstance(operand, HostValues) and not operand.shape:
-        return operands.host_array(operand, dtype, _encode_number)
+        return operands.host_array(operand, dtype, encode_number)
     return operands.array(operand, "bifc")
 
 
 def _describe(loop: Loop, first: Single, second: Single, third: Single, out: Output) -> Job:
-    inputs = list(map(_input, (first, second, third), loop.inputs))
+    inputs = list(map(input_array, (first, second, third), loop.inputs))
     if isinstance(out, Array):
         result = operands.result(out, out.shape, check_kind("out", out.dtype, "bifc"))
     else:
         result = operands.result(out, _broadcast_shape(inputs), loop.result)
-    leader = _leader(inputs, result)
+    leader = leading_operand(inputs, result)
     formula = _formula(loop, leader, result.dtype, *[array.dtype for array in inputs])
-    named = dict(zip(_names(len(inputs), leader), inputs, strict=True))
+    named = dict(zip(operand_names(len(inputs), leader), inputs, strict=True))
     problem = problems.mapping(formula, named.pop("X"), result, **named)
     replaceable = tuple([array.name for array in inputs])
     return Job([result], [problem] if result.size else [], inputs, replaceable)

@@ -26,9 +26,6 @@ from .reducers import accumulate
 if TYPE_CHECKING:
     from ..arrays.dask_arrays import ChunkedCall
 
-#: The public functions that `reduction` has declared.
-REDUCTIONS: list[Callable[..., Any]] = []
-
 
 class Definition(NamedTuple):
     numpy: Callable[..., Any]  # it gives the result's dtype
@@ -38,6 +35,10 @@ class Definition(NamedTuple):
     keeps_fortran_order: bool = True  # as CuPy's does when CUB runs it
     # For floats: whether a line has no result, and the message of the ValueError if one has none.
     refuses: tuple[Callable[[Line], Expression], str] | None = None
+
+
+#: Of each public function that `reduction` has declared.
+DEFINITIONS: dict[Callable[..., Any], Definition] = {}
 
 
 @cache
@@ -187,9 +188,9 @@ def reduction[F: Callable[..., Any]](
     """
 
     def register(function: F) -> F:
-        REDUCTIONS.append(function)
+        definition = DEFINITIONS[function] = Definition(numpy, define, **facts)
         return declare(
-            partial(describe, Definition(numpy, define, **facts)),
+            partial(describe, definition),
             reference=partial(on_host, numpy),
             accuracy=accuracy,
             example=lambda samples: ((1 + samples.rows / 400,), {"axis": 0}),

@@ -107,6 +107,8 @@ def _median(lower: Callable[..., Any], always_even: bool) -> Callable[..., Tenso
 
 
 _SPELLINGS = {
+    "astype": lambda x, dtype: x.to(getattr(torch, dtype)),
+    "maximum": lambda x, y: torch.maximum(x, y) if isinstance(y, Tensor) else x.clamp(min=y),
     "median": _median(torch.median, False),
     "nanmedian": _median(torch.nanmedian, True),
     "percentile": lambda x, q, axis: torch.quantile(x, q / 100, axis),

@@ -1,0 +1,1 @@
+"""`fuse`: stand-in arrays, the graph that they build, and its cutting into launches."""
