@@ -68,5 +68,5 @@ def test_no_example_escapes_the_tests(page):
 def test_the_manual_has_the_true_signature(name):
     parameters = inspect.signature(operator.attrgetter(name)(cupyops)).parameters.values()
     bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-    page = ROOT / "docs" / ("accelerate.md" if name == "accelerate" else "api.md")
+    page = ROOT / "docs" / (f"{name}.md" if name in ("accelerate", "fuse") else "api.md")
     assert f" {name}{bare} " in " ".join(page.read_text(encoding="utf-8").split())

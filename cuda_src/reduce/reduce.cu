@@ -1,6 +1,6 @@
 // The one traversal of every reduction, for every layout. formula.cuh is written for each variant:
 // it defines the reducer Op (see reducer.cuh), `report` for a line's results, and `result_of` for
-// an item's.
+// an item's, given the `line_values` that all its items share.
 //
 // A block takes a tile (tiling.cuh), and a team of threads shares each of its lines, neighbouring
 // members taking neighbouring items. They go over their items once to reduce them and, if there is
@@ -139,9 +139,10 @@ DEVICE void pass(const Op& op, Share share, Resident& resident, Visit visit) {
 }
 
 template <class Items, int COUNT>
-DEVICE void emit(const Op& op, Items batch, Value (&values)[COUNT]) {
+DEVICE void emit(const Op& op, const LineValues& shared, Items batch, Value (&values)[COUNT]) {
 #pragma unroll
-  for (int i = 0; i < COUNT; ++i) batch[i].template set<OUT>(result_of(op, batch[i], values[i]));
+  for (int i = 0; i < COUNT; ++i)
+    batch[i].template set<OUT>(result_of(op, shared, batch[i], values[i]));
 }
 
 DEVICE void load_inputs(Tile& tile) {
@@ -259,8 +260,9 @@ extern "C" __global__ void CLUSTER_ATTRIBUTE __launch_bounds__(MAX_THREADS, MIN_
     if (PHASE != EMIT && leads && owns && (CLUSTER == 1 || tile.numbers[ITEM] == 0))
       total = exact_add(total, cast<Total>(report(op, line)));
     if constexpr (has<OUT>) {
+      LineValues shared = line_values(op, line);
       pass<false>(op, place.share(line), resident,
-                  [&](auto batch, auto& values) { emit(op, batch, values); });
+                  [&](auto batch, auto& values) { emit(op, shared, batch, values); });
       if (PACKED && Op::AMENDS) __syncthreads();  // packs are dealt out differently
       op.amend(place.share(line));
     }

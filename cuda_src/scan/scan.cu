@@ -133,7 +133,7 @@ DEVICE void emit(Op& op, State& state, Batch<COUNT> batch, Op::Value (&values)[C
     Op::Value one[] = {values[i]};
     op.absorb(state, Batch<1>{batch.line, batch.base + i, 1}, one);
     op.finish(state);
-    batch[i].template set<OUT>(result_of(op, batch[i], values[i]));
+    batch[i].template set<OUT>(result_of(op, line_values(op, batch.line), batch[i], values[i]));
   }
 }
 

@@ -145,7 +145,7 @@ def _items(*shapes: Shape) -> int:
         return 0
 
 
-def _drops_imaginary_part(source: Any = None, target: Any = None, *_: Any) -> bool:
+def drops_imaginary_part(source: Any = None, target: Any = None, *_: Any) -> bool:
     return (
         type(source) is ndarray
         and source.dtype.kind == "c"
@@ -154,7 +154,7 @@ def _drops_imaginary_part(source: Any = None, target: Any = None, *_: Any) -> bo
     )
 
 
-def _as_if_from(frame: FrameType) -> Callable[..., Any]:
+def as_if_from(frame: FrameType) -> Callable[..., Any]:
     """What makes a call, as compiled code blames its warnings on the nearest Python line."""
     code = (lambda call, args, kwargs: call(*args, **kwargs)).__code__
     place = {"co_filename": frame.f_code.co_filename, "co_firstlineno": frame.f_lineno}
@@ -167,9 +167,9 @@ def hooked_call(theirs: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(theirs)
     def hook(*args: Any, **kwargs: Any) -> Any:
-        if args[0] is copy and _drops_imaginary_part(*args[1:]):
+        if args[0] is copy and drops_imaginary_part(*args[1:]):
             COUNTS[copy.name, "CuPy warns of this cast"] += 1
-            return _as_if_from(sys._getframe(1))(theirs, args, kwargs)
+            return as_if_from(sys._getframe(1))(theirs, args, kwargs)
         items, largest = 0, args[0]
         for operand in args:
             if type(operand) is ndarray:

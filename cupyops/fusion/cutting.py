@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..arrays.cupy_arrays import LIBRARY
-from ..calls.call import entry_for
+from ..calls.call import CACHED_PLANS, entry_for
+from ..core.operation import Operation
 from ..ops import fused
 from ..ops.fused import Placement, Read, Stage, Step
 from .explanation import Launched
@@ -16,6 +17,13 @@ from .state import TRACE
 
 MOST_OPERANDS, MOST_REDUCTIONS = 24, 3  # of a stage
 TOO_LARGE = "the expression is too large for one kernel"
+
+
+_recent: dict[tuple[Any, ...], _Call] = {}
+
+
+def _identity(node: Node) -> int:
+    return id(node.value if type(node.value) is LIBRARY.array_type else node)
 
 
 def _reductions(node: Node, placement: Placement) -> Iterator[tuple[Node, Placement]]:
@@ -40,7 +48,7 @@ class _Cut:
     """The stage that gives a node. What cannot be part of it is launched first."""
 
     def __init__(self, root: Node) -> None:
-        self.steps, self.operands = list[Step](), list[Any]()
+        self.steps, self.operands = list[Step](), list[Node]()
         self.numbers: dict[tuple[int, Placement], int] = {}
         self.along: tuple[int, ...] = ()
         self.space, self.placement = root.shape, upright(root.shape)
@@ -81,12 +89,11 @@ class _Cut:
 
     def _step(self, node: Node, placement: Placement) -> int:
         action = node.action
-        is_array = action is None and type(node.value) is LIBRARY.array_type
-        key = id(node.value if is_array else node), placement
+        key = _identity(node), placement
         if key in self.numbers:
             return self.numbers[key]
         if action is None:
-            self.operands.append(node.value)
+            self.operands.append(node)
             step = Step(Read(node.dtype, placement))
         elif isinstance(action, Lines):
             step = Step(action.reduce, (self._step(node.arguments[0], upright(self.space)),))
@@ -112,14 +119,54 @@ def _part_to_cut_off(root: Node) -> Node:
         node = part
 
 
-def launch(root: Node, out: Any, why: str) -> Any:
-    """Computes a node into `out`, which has its shape and dtype, or else into a new array."""
+def _outline(node: Node, numbers: dict[int, int], values: list[Any], outline: list[Any]) -> int:
+    """Lists all that decides a cut, and the values that the graph holds."""
+    action = node.action
+    key = _identity(node)
+    if key not in numbers:
+        if action is None:
+            values.append(node)
+            outline.append((node.shape, node.dtype, type(node.value)))
+        else:
+            arguments = [_outline(each, numbers, values, outline) for each in node.arguments]
+            outline.append((action, node.shape, *arguments))
+        numbers[key] = len(numbers)
+    return numbers[key]
+
+
+class _Call(NamedTuple):
+    stage: Stage
+    operation: Operation
+    picks: list[int]  # the operands, among the values of the graph's outline
+    options: tuple[int, int]
+
+
+def _call_for(root: Node) -> tuple[_Call, list[Node]]:
+    """It is remembered for the graph as it stands once the other stages have been launched."""
+    held: list[Node] = []
+    outline: list[Any] = []
+    _outline(root, {}, held, outline)
+    if call := _recent.get(tuple(outline)):
+        return call, held
     while len((cut := _Cut(root)).operands) > MOST_OPERANDS:
         evaluate(_part_to_cut_off(root), TOO_LARGE)
+    held, outline = [], []
+    _outline(root, {}, held, outline)
+    places = {_identity(node): place for place, node in enumerate(held)}
+    first = [type(node.value) for node in cut.operands].index(LIBRARY.array_type)
+    picks = [places[_identity(node)] for node in (*cut.operands[first:], *cut.operands[:first])]
     stage = Stage(tuple(cut.steps), len(cut.space), cut.placement, cut.along)
-    first = [*map(type, cut.operands)].index(LIBRARY.array_type)
-    operands = *cut.operands[first:], *cut.operands[:first], out
-    call = fused.operation(stage), operands, (first, cut.ddof or 0)
+    call = _Call(stage, fused.operation(stage), picks, (first, cut.ddof or 0))
+    if len(_recent) >= CACHED_PLANS:
+        _recent.clear()
+    _recent[tuple(outline)] = call
+    return call, held
+
+
+def launch(root: Node, out: Any, why: str) -> Any:
+    """Computes a node into `out`, which has its shape and dtype, or else into a new array."""
+    (stage, operation, picks, options), held = _call_for(root)
+    call = operation, (*[held[place].value for place in picks], out), options
     result = TRACE.aside(entry_for(LIBRARY), *call)
     if TRACE.log is not None:
         TRACE.log.append(Launched.of(stage, *call, result, why))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import update_wrapper
-from types import MethodType
+from functools import partial, update_wrapper
 from typing import Any
 
 from ..arrays.kinds import is_on_gpu, require_cupy
@@ -40,7 +39,11 @@ class Fused[**P, R]:
         return self._call(args, kwargs, None)  # type: ignore[no-any-return]
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        if instance is None:
+            return self
+        bound: Any = partial(self, instance)
+        bound.explain = partial(self.explain, instance)
+        return bound
 
     def __reduce__(self) -> str:
         return self.__qualname__  # type: ignore[attr-defined, no-any-return]
@@ -57,6 +60,7 @@ def fuse[**P, R](function: Callable[P, R]) -> Fused[P, R]:
 
     The body runs at every call, so nothing goes stale. On NumPy arrays it simply runs.
 
+    >>> import numpy as np
     >>> fuse(lambda x: x - x.mean())(np.array([1.0, 3.0])).tolist()
     [-1.0, 1.0]
     """

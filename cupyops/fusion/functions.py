@@ -5,7 +5,8 @@ from __future__ import annotations
 import inspect
 import math
 from collections.abc import Callable
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
 from operator import attrgetter, methodcaller
 from typing import Any
 
@@ -15,6 +16,7 @@ import numpy as np
 from ..accelerator.reductions import checked_axes
 from ..core.dtypes import BOOL, DType, kind
 from ..core.expression import load
+from ..core.layout import Shape
 from ..ops import sums, variances
 from ..ops.elementwise import Loop
 from ..ops.fused import Reduce, reduced_value
@@ -24,7 +26,7 @@ from ..reference.numpy_reductions import result_type
 from . import graph
 from .graph import Lines, Node
 from .stand_in import FUNCTION_HANDLERS, METHODS, NOTHING, Handler, StandIn, apply
-from .tracing import lightened
+from .tracing import Value, lightened
 
 Op = Callable[..., Any]
 
@@ -41,12 +43,7 @@ def _reduce_action(op: Op, source: DType, wanted: DType | None) -> Reduce | None
     return action
 
 
-@cache
-def _parameters(op: Op) -> list[str]:
-    return [*inspect.signature(op).parameters][1:]
-
-
-def _centred(items: Node, along: tuple[int, ...]) -> Node | None:
+def _centred(items: Node, lines: Lines) -> Node | None:
     """x, if the items are the squares of x less its mean along the same axes."""
     if not isinstance(items.action, Loop) or items.action.function not in (np.square, np.multiply):
         return None
@@ -54,46 +51,83 @@ def _centred(items: Node, along: tuple[int, ...]) -> Node | None:
     if distance is not items.arguments[-1] or not isinstance(distance.action, Loop):
         return None
     x, mean = distance.arguments[0], distance.arguments[-1]
-    is_mean = mean.action == Lines(Reduce(DEFINITIONS[sums.mean], x.dtype), along)
-    plain = kind(x.dtype) == "f" and items.dtype == x.dtype
+    is_mean = mean.action == lines
+    plain = x.dtype.kind == "f" and items.dtype == x.dtype == lines.reduce.dtype
     subtracted = distance.action.function is np.subtract
     return x if plain and is_mean and subtracted and mean.arguments[0] is x else None
 
 
-def _reduce(op: Op, a: StandIn, /, *args: Any, **kwargs: Any) -> StandIn | None:
-    named = dict(zip(_parameters(op)[: len(args)], args, strict=True), **kwargs)
-    if not set(named) <= set(_parameters(op)):
+@lru_cache(1024, typed=True)
+def _parsed(
+    op: Op, shape: Shape, dtype: DType, /, *args: Any, **kwargs: Any
+) -> tuple[Lines, Shape, Shape] | None:
+    """The action, its shape, and that of the result."""
+    parameters = [*inspect.signature(op).parameters][1:]
+    named = dict(zip(parameters[: len(args)], args, strict=True), **kwargs)
+    if not set(named) <= set(parameters):
         return None
-    axis, keepdims, dtype = map(named.pop, ("axis", "keepdims", "dtype"), [None] * 3)
-    ddof = named.pop("ddof", 0) if "ddof" in _parameters(op) else None
-    along = tuple(sorted(checked_axes(axis, a.ndim)))
-    length = math.prod([a.shape[each] for each in along])
-    if any(value is not None for value in named.values()) or length < 2 or not a.size:
+    axis, keepdims, wanted = map(named.pop, ("axis", "keepdims", "dtype"), [None] * 3)
+    ddof = named.pop("ddof", 0) if "ddof" in parameters else None
+    along = tuple(sorted(checked_axes(axis, len(shape))))
+    length = math.prod([shape[each] for each in along])
+    if any(value is not None for value in named.values()) or length < 2 or 0 in shape:
         return None
     if ddof is not None and (type(ddof) is not int or ddof >= length):
         return None
     if type(axis) is tuple and (DEFINITIONS[op].one_axis or (op is norm and len(axis) > 2)):
         return None
+    action = _reduce_action(op, dtype, None if wanted is None else np.dtype(wanted))
+    kept = tuple([1 if n in along else extent for n, extent in enumerate(shape)])
+    dropped = tuple([extent for n, extent in enumerate(shape) if n not in along])
+    return action and (Lines(action, along, ddof), kept, kept if keepdims else dropped)
+
+
+def _reduce(op: Op, a: StandIn, /, *args: Any, **kwargs: Any) -> StandIn | None:
     items = a.node
-    if op is sums.mean and (x := _centred(items, along)):  # which needs no second round
-        op, items, ddof = variances.var, x, 0
-    action = _reduce_action(op, items.dtype, None if dtype is None else np.dtype(dtype))
-    if action is None:
+    if (parsed := _parsed(op, items.shape, items.dtype, *args, **kwargs)) is None:
         return None
-    shape = tuple([1 if n in along else extent for n, extent in enumerate(a.shape)])
-    node: Node | None = lightened(Node(Lines(action, along, ddof), (items,), shape, action.dtype))
-    if node and not keepdims:
-        node = graph.reshaped(node, tuple([n for at, n in enumerate(shape) if at not in along]))
-    return None if node is None else StandIn(lightened(node))
+    lines, kept, shape = parsed
+    if op is sums.mean and (x := _centred(items, lines)):  # which needs no second round
+        items, lines = x, Lines(Reduce(DEFINITIONS[variances.var], x.dtype), lines.along, 0)
+    node = lightened(Node(lines, (items,), kept, lines.reduce.dtype))
+    return StandIn(lightened(node if shape is kept else graph.reshaped(node, shape) or node))
 
 
-def _astype(a: StandIn, dtype: Any, *, copy: bool = True) -> StandIn | None:
+@dataclass
+class _Transposing:
+    order: tuple[int, ...]
+
+    def __call__(self, array: Any) -> Any:
+        return array.transpose(self.order)
+
+
+def _copy(a: StandIn) -> Any:
+    return (
+        None
+        if kind(a.dtype) == "?" or not a.size
+        else StandIn(lightened(graph.cast(a.node, a.dtype)))
+    )
+
+
+def _astype(a: StandIn, dtype: Any, *, copy: bool = True) -> Any:
+    """The result keeps the input's order in memory."""
     dtype = np.dtype(dtype)
     if dtype == a.dtype and not copy:
         return a
     if "?" in (kind(dtype), kind(a.dtype)) or kind(a.dtype) == "c" != kind(dtype) or not a.size:
         return None
-    return StandIn(lightened(graph.cast(a.node, dtype)))
+    view: Value = a
+    while view.source:
+        view, take = view.source
+        if type(take) is _Transposing:
+            return None
+    order = axes = tuple(range(a.ndim))
+    if a.array is not None and not a.array.flags.c_contiguous:
+        order = tuple(sorted(axes, key=lambda axis: -abs(a.strides[axis])))
+    if order == axes:
+        return StandIn(lightened(graph.cast(a.node, dtype)))
+    dense = StandIn(graph.cast(graph.transposed(a.node, order), dtype))
+    return _transpose(dense, tuple(map(order.index, axes)))
 
 
 def _clip(a: StandIn, min: Any = None, max: Any = None, out: Any = None) -> Any:
@@ -114,7 +148,7 @@ def _transpose(a: StandIn, *axes: Any) -> Any:
     order = np.lib.array_utils.normalize_axis_tuple(order, a.ndim)
     if a.array is not None or len(order) != a.ndim:
         return None
-    return a.view_by(graph.transposed(a.node, order), methodcaller("transpose", order))
+    return a.view_by(graph.transposed(a.node, order), _Transposing(order))
 
 
 def _reshape(a: StandIn, *shape: Any) -> Any:
@@ -188,4 +222,5 @@ _OTHERS: dict[str, Handler] = {
 }
 for _name, _handler in _OTHERS.items():
     _register(_name, _handler)
+METHODS["copy"] = _copy  # in C order, unlike the function
 METHODS["conj"] = lambda a: apply(np.conjugate, (a,)) if kind(a.dtype) == "c" else None

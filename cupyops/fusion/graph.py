@@ -75,9 +75,6 @@ def upright(shape: Shape) -> Placement:
     return _aligned(shape, tuple(range(len(shape))))
 
 
-broadcast_shape = lru_cache(4096)(np.broadcast_shapes)
-
-
 def leaf(array: Any) -> Node:
     return Node(None, (), array.shape, array.dtype, array)
 
@@ -126,6 +123,7 @@ def sliced(node: Node, cuts: tuple[slice, ...]) -> Node | None:
 def indexed(node: Node, index: Any) -> Node | None:
     """None unless it is a valid basic index that selects something."""
     entries = list(index) if type(index) is tuple else [index]
+    entries = [int(entry) if isinstance(entry, np.integer) else entry for entry in entries]
     used = sum(type(entry) is slice or type(entry) is int for entry in entries)
     dots = [place for place, entry in enumerate(entries) if entry is ...] or [len(entries)]
     entries[dots[0] : dots[0] + 1] = [slice(None)] * (len(node.shape) - used)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import traceback
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import cupy
@@ -16,7 +17,7 @@ from . import functions, graph  # noqa: F401 - the first fills the tables of sta
 from .explanation import Explanation
 from .stand_in import StandIn, as_usual, stand_in_for
 from .state import TRACE
-from .tracing import ndarray, pending
+from .tracing import evaluate_all, ndarray
 
 CURE = "Inside a fused function, arrays are stand-ins. cupy.asarray(x) gives a real one."
 
@@ -32,12 +33,23 @@ def _changed(value: Any, change: Callable[[Any], Any], depth: int = 4) -> Any:
         if any(new is not old for new, old in zip(items, value, strict=True)):
             return getattr(value, "_make", type(value))(items)
         return value
-    holder = value if isinstance(value, list | dict) else getattr(value, "__dict__", None)
-    if isinstance(holder, list | dict) and not callable(value):
-        for key, item in [*(holder.items() if isinstance(holder, dict) else enumerate(holder))]:
+    if isinstance(value, list | dict):
+        for key, item in [*(value.items() if isinstance(value, dict) else enumerate(value))]:
             if (new := _changed(item, change, depth - 1)) is not item:
-                holder[key] = new
+                value[key] = new
+    elif not isinstance(value, type | ModuleType):
+        _changed(getattr(value, "__dict__", {}), change, depth)
+        for name in getattr(value, "__slots__", ()):
+            item = getattr(value, name, None)
+            if (new := _changed(item, change, depth - 1)) is not item:
+                object.__setattr__(value, name, new)
     return value
+
+
+def _given(value: Any, made: dict[int, Any]) -> Any:
+    if type(value) is tuple:
+        return tuple([_given(each, made) for each in value])
+    return made.setdefault(id(value), stand_in_for(value))
 
 
 def _real(array: Any) -> Any:
@@ -51,11 +63,10 @@ def _is_refusal(error: TypeError) -> bool:
 
 
 def _traced(function: Callable[..., Any], args: Any, kwargs: Any, log: Explanation | None) -> Any:
-    def given(value: Any) -> Any:
-        return type(value)(map(given, value)) if type(value) is tuple else stand_in_for(value)
-
     def call() -> Any:
-        return function(*map(given, args), **{key: given(each) for key, each in kwargs.items()})
+        made: dict[int, Any] = {}  # an array that is given twice has one stand-in
+        named = {key: _given(each, made) for key, each in kwargs.items()}
+        return function(*[_given(each, made) for each in args], **named)
 
     if TRACE.on:  # the outer call finishes what is pending
         return call()
@@ -71,8 +82,7 @@ def _traced(function: Callable[..., Any], args: Any, kwargs: Any, log: Explanati
     finally:
         TRACE.on = False
         try:
-            for value in pending():
-                value.evaluated("it is a result")
+            evaluate_all("it is a result")
         finally:
             TRACE.log, TRACE.living = outer
     result = _changed(result, _real)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from ..accelerator.ufuncs import FUNCTIONS, agreed_loop, type_of
 from ..core.dtypes import DType
 from ..core.layout import Shape
-from ..ops.elementwise import Loop, encode_number
+from ..ops.elementwise import Loop, Type, encode_number
 from . import graph
 from .explanation import Launched
 from .graph import Node
@@ -35,23 +36,32 @@ READERS = frozenset(
         *("getitem", "matmul operator", "bool", "int", "float", "complex", "index", "repr", "str"),
     }
 )
-_BASIC_INDICES = int, slice, type(None), type(...)
+_BASIC_INDICES = {int, np.int32, np.int64, type(None), type(...)}
+_GET_ITEM = ndarray.__getitem__  # without its hook
 _SAFE_FLOAT = 6e4  # within float16's range
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    if type(value) is slice:
+        return value.start, value.stop, value.step
+    return (
+        value.values() if type(value) is dict else value if isinstance(value, list | tuple) else ()
+    )
 
 
 def arrays_in(value: Any) -> list[Any]:
     if isinstance(value, ndarray):  # as a stand-in claims to be
         return [value]
-    items = value.values() if type(value) is dict else value if type(value) in (list, tuple) else ()
-    return [array for item in items for array in arrays_in(item)]
+    return [array for part in _parts(value) for array in arrays_in(part)]
 
 
 def _changed(value: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, ndarray):
         return change(value)
-    if type(value) in (list, tuple) and arrays_in(value):
-        return type(value)([_changed(item, change) for item in value])
-    return value
+    if type(value) is dict or not arrays_in(value):
+        return value
+    parts = [_changed(part, change) for part in _parts(value)]
+    return slice(*parts) if type(value) is slice else getattr(value, "_make", type(value))(parts)
 
 
 def stand_in_for(array: Any) -> Any:
@@ -97,33 +107,49 @@ def node_of(operand: Any, dtype: DType) -> Node:
 def _fits(node: Node, out: Any) -> bool:
     if (
         type(out) not in (StandIn, ndarray)
-        or graph.broadcast_shape(node.shape, out.shape) != out.shape
+        or np.broadcast_shapes(node.shape, out.shape) != out.shape
     ):
         return False
     array = out.array if type(out) is StandIn else out
-    return array is None or 0 not in array.strides
+    return array is None or (array.size and 0 not in array.strides)
+
+
+@lru_cache(4096)
+def _applied(
+    function: Any, out: DType | None, options: Any, squares: bool, *forms: tuple[Type | None, Shape]
+) -> tuple[Loop, Shape] | None:
+    """The loop and the result's shape, for operands of these types and shapes."""
+    types = tuple([each for each, _ in forms if each is not None])
+    if len(types) < len(forms) or function not in KERNELS:
+        return None
+    loop = agreed_loop(KERNELS[function], types, out, options, False)
+    shape = np.broadcast_shapes(*[shape for _, shape in forms])
+    if isinstance(loop, str) or 0 in shape:
+        return None
+    return (Loop(np.square, loop.inputs[:1], loop.result) if squares else loop), shape
 
 
 def apply(function: Any, operands: tuple[Any, ...], out: Any = None, **options: Any) -> Any:
     """A ufunc, or NumPy's where, clip or copy. None if it cannot be fused, or is a bad call."""
-    types = tuple(
-        [each.node.dtype if type(each) is StandIn else type_of(each) for each in operands]
-    )
-    if not TRACE.on or any(each is None for each in types) or function not in KERNELS:
+    forms, has_array = [], False
+    for each in operands:
+        if type(each) is StandIn:
+            each = each.node
+        elif type(each) is not ndarray:
+            forms.append((type_of(each), ()))
+            continue
+        forms.append((each.dtype, each.shape))
+        has_array = True
+    if not (has_array and TRACE.on):
         return None
+    squares = function is np.power and type(operands[1]) in (int, float) and operands[1] == 2
     try:
         written = None if out is None else out.dtype
-        loop = agreed_loop(KERNELS[function], types, written, tuple(options.items()), False)
-        if isinstance(loop, str):
+        if not (found := _applied(function, written, tuple(options.items()), squares, *forms)):
             return None
-        arguments = tuple(map(node_of, operands, loop.inputs))
-        if function is np.power and type(operands[1]) in (int, float) and operands[1] == 2:
-            loop, arguments = Loop(np.square, loop.inputs[:1], loop.result), arguments[:1]
-        shape = graph.broadcast_shape(*[each.shape for each in arguments])
-        node = Node(loop, arguments, shape, loop.result)
-        if not any(isinstance(each, ndarray) for each in operands):
-            return None
-        if 0 in shape or not (out is None or (_fits(node, out) and out.size)):
+        loop, shape = found
+        node = Node(loop, tuple(map(node_of, operands, loop.inputs)), shape, loop.result)
+        if out is not None and not _fits(node, out):
             return None
     except (AttributeError, TypeError, ValueError, OverflowError):
         return None
@@ -137,7 +163,8 @@ def apply(function: Any, operands: tuple[Any, ...], out: Any = None, **options: 
 def call_ufunc(function: Any, theirs: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """`theirs` is CuPy's or NumPy's form of NumPy's function."""
     count, options = theirs.nin, kwargs.copy()  # type: ignore[attr-defined]
-    outs = [*args[count:], *arrays_in(options.pop("out", None))]
+    out = options.pop("out", None)
+    outs = [*args[count:], *(out if type(out) is tuple else () if out is None else [out])]
     if len(args) >= count and len(outs) <= 1 and {"dtype", "casting"}.issuperset(options):
         result = apply(function, args[:count], *outs, **options)
         if result is not None:
@@ -145,14 +172,21 @@ def call_ufunc(function: Any, theirs: Callable[..., Any], /, *args: Any, **kwarg
     return as_usual(theirs.__name__, theirs, *args, **kwargs)
 
 
+def _is_basic(index: Any) -> bool:
+    for entry in index if type(index) is tuple else (index,):
+        if not _BASIC_INDICES.issuperset(
+            map(type, _parts(entry) if type(entry) is slice else [entry])
+        ):
+            return False
+    return True
+
+
 def assign(target: Any, index: Any, value: Any) -> None:
     """`target[index] = value`, of which at least one is a stand-in."""
-    if type(value) is StandIn and type(target) in (StandIn, ndarray) and TRACE.on:
-        entries = index if type(index) is tuple else (index,)
-        if all(type(each) in _BASIC_INDICES for each in entries):
-            view = target if index is ... else target[index]
-            if _is_same_memory(view, value) or apply(np.copy, (value,), view) is not None:
-                return
+    if type(value) is StandIn and type(target) in (StandIn, ndarray) and _is_basic(index):
+        view = target if index is ... else target[index]
+        if _is_same_memory(view, value) or apply(np.copy, (value,), view) is not None:
+            return
     as_usual("assignment", operator.setitem, target, index, value)
 
 
@@ -166,7 +200,7 @@ def _is_same_memory(first: Any, second: StandIn) -> bool:
 
 def _handled(name: str, handler: Handler | None, theirs: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = None
-    if handler and TRACE.on and arrays_in(args):
+    if handler and TRACE.on:
         # CuPy may take arguments that we do not, or else gives its own error.
         with suppress(TypeError, ValueError, IndexError):
             result = handler(*args, **kwargs)
@@ -175,7 +209,7 @@ def _handled(name: str, handler: Handler | None, theirs: Any, /, *args: Any, **k
 
 def call_function(function: Any, theirs: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """`theirs` runs the function, without its hook if it has one."""
-    fusable = any(type(each) is StandIn for each in arrays_in(args))
+    fusable = StandIn in map(type, args)
     handler = FUNCTION_HANDLERS.get(function) if fusable else None
     result = _handled(function.__name__, handler, theirs, *args, **kwargs)
     return None if result is NOTHING else result
@@ -199,6 +233,11 @@ class StandIn(Value):
     def shape(self) -> Shape:
         return self.node.shape
 
+    @shape.setter
+    def shape(self, shape: Shape) -> None:
+        as_usual("setting shape", setattr, self, "shape", shape)
+        self.node = graph.leaf(self.array)
+
     @property
     def dtype(self) -> DType:
         return self.node.dtype
@@ -209,7 +248,7 @@ class StandIn(Value):
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.node.shape))
+        return math.prod(self.node.shape)
 
     @property
     def T(self) -> Any:
@@ -243,9 +282,14 @@ class StandIn(Value):
 
     def __getitem__(self, index: Any) -> Any:
         view = None
-        if self.array is None:
+        if TRACE.on and _is_basic(index):
+            if self.array is not None:
+                return StandIn(graph.leaf(_GET_ITEM(self.array, index)))
             view = self.view_by(graph.indexed(self.node, index), operator.itemgetter(index))
         return as_usual("getitem", operator.getitem, self, index) if view is None else view
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return as_usual("divmod", divmod, other, self)
 
     __setitem__ = assign
 
@@ -269,6 +313,13 @@ def _operator(name: str, function: Any, form: str) -> Callable[..., Any]:
         return as_usual(label, theirs, *operands) if result is None else result
 
     return method
+
+
+def _part(name: str) -> property:
+    return property(
+        lambda self: as_usual(name, getattr, self, name),
+        lambda self, value: as_usual(f"setting {name}", setattr, self, name, value),
+    )
 
 
 def _conversion(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -305,5 +356,7 @@ _ONE_WAY = {
 for _name, _function in (_ARITHMETIC | _ONE_WAY).items():
     for _form in ("", "r", "i") if _name in _ARITHMETIC else ("",):
         setattr(StandIn, f"__{_form}{_name}__", _operator(_name, _function, _form))
+for _name in "real", "imag":
+    setattr(StandIn, _name, _part(_name))
 for _convert in (bool, int, float, complex, repr, str, format, divmod, operator.index):
     setattr(StandIn, f"__{_convert.__name__}__", _conversion(_convert))

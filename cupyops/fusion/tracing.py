@@ -68,6 +68,11 @@ def pending() -> Iterator[Value]:
             yield value
 
 
+def evaluate_all(why: str) -> None:
+    for value in pending():
+        value.evaluated(why)
+
+
 def lightened(node: Node) -> Node:
     """The same value, with parts of it computed if it has grown too large."""
     while node.weight > HEAVIEST:

@@ -6,23 +6,36 @@ call they only pass on.
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial, wraps
+from itertools import product
+from operator import attrgetter
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cupy
 
 from ..accelerator.patching import is_plain_function, set_attribute, wrap_function
-from ..accelerator.ufuncs import FUNCTIONS
+from ..accelerator.private import COPY
+from ..accelerator.ufuncs import FUNCTIONS, as_if_from, drops_imaginary_part
 from .stand_in import READERS, StandIn, arrays_in, as_usual, assign, call_function, call_ufunc
 from .state import TRACE
-from .tracing import before_writing, ndarray, pending
+from .tracing import before_writing, evaluate_all, ndarray
 
 LIBRARIES = ("cupy", "cupyx", "cupyops")
 KERNEL_TYPES = cupy.ElementwiseKernel, cupy.ReductionKernel, cupy.RawKernel, cupy.cuda.Function
+WRITERS = "fill", "set", "sort", "partition", "put", cupy.copyto
+# All that is pending is computed before these methods.
+BARRIER_TYPES = attrgetter("Stream", "ExternalStream", "Device", "Event", "MemoryPointer")(
+    cupy.cuda
+)
+BARRIERS = ["__enter__", "__exit__", "use", "synchronize", "record", "memset", "memset_async"]
+BARRIERS += [name for name in dir(cupy.cuda.MemoryPointer) if name.startswith("copy_from")]
+# CuPy's operators that would take a stand-in for an array of theirs, and fail.
+NOT_REFLECTED = "lt", "le", "eq", "ne", "gt", "ge", "matmul", "imatmul"
 # These take a stand-in as it is.
 UNHOOKED = {"get_array_module", "result_type", "shape", "ndim", "size", "fuse"}
 UNHOOKED |= {"iscomplexobj", "isscalar", "empty_like", "zeros_like", "ones_like", "full_like"}
@@ -34,7 +47,11 @@ _hooked: set[Any] = set()
 def _when_tracing(handle: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(theirs)
     def hook(*args: Any, **kwargs: Any) -> Any:
-        return handle(theirs, *args, **kwargs) if TRACE.on else theirs(*args, **kwargs)
+        if TRACE.on:
+            return handle(theirs, *args, **kwargs)
+        if args and args[0] is COPY and drops_imaginary_part(*args[1:]):
+            return as_if_from(sys._getframe(1))(theirs, args, kwargs)
+        return theirs(*args, **kwargs)
 
     return hook
 
@@ -44,7 +61,7 @@ def _has_stand_in(*values: Any) -> bool:
 
 
 def _ufunc(theirs: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if _has_stand_in(args, kwargs):
+    if StandIn in map(type, args) or _has_stand_in(kwargs):
         return call_ufunc(FUNCTIONS.get(kernel), kernel, *args, **kwargs)
     for out in arrays_in([args[kernel.nin :], kwargs.get("out")]):
         before_writing(out)
@@ -61,16 +78,29 @@ def _indexing(theirs: Any, array: Any, index: Any) -> Any:
     )
 
 
-def _change_of_stream(theirs: Any, /, *args: Any) -> Any:
-    for value in pending():
-        value.evaluated("the stream or the device may change")
-    return theirs(*args)
+def _barrier(theirs: Any, /, *args: Any, **kwargs: Any) -> Any:
+    evaluate_all("a stream, a device or a pointer is used")
+    return theirs(*args, **kwargs)
 
 
 def _hook_attribute(owner: Any, name: str, handle: Callable[..., Any]) -> None:
     if (owner, name) not in _hooked:
         _hooked.add((owner, name))
         set_attribute(owner, name, _when_tracing(handle, getattr(owner, name)), _forever)
+
+
+def _hook_operator(name: str) -> None:
+    """Also outside a fused call, for a stand-in that was kept."""
+    theirs: Any = getattr(ndarray, name, None)
+
+    def hook(array: Any, other: Any) -> Any:
+        if type(other) is not StandIn:
+            return theirs(array, other)
+        return as_usual(name, theirs, array, other) if name == "__imatmul__" else NotImplemented
+
+    if theirs and (ndarray, name) not in _hooked:
+        _hooked.add((ndarray, name))
+        set_attribute(ndarray, name, hook, _forever)
 
 
 def _names(code: CodeType) -> set[str]:
@@ -109,11 +139,15 @@ def watch(function: Any) -> None:
         _hook_attribute(ndarray, "__getitem__", _indexing)
         for owner in KERNEL_TYPES:
             _hook_attribute(owner, "__call__", partial(as_usual, owner.__name__))
-        for owner in cupy.cuda.Stream, cupy.cuda.Device:
-            for name in "__enter__", "__exit__", "use", "synchronize":
-                _hook_attribute(owner, name, _change_of_stream)
-        for each in _named_by(function, set()) if type(function) is FunctionType else ():
-            if type(each) is str:
+        _hook_attribute(cupy.broadcast, "__init__", partial(as_usual, "broadcast"))
+        for owner, name in product(BARRIER_TYPES, BARRIERS):
+            if hasattr(owner, name):
+                _hook_attribute(owner, name, _barrier)
+        for name in NOT_REFLECTED:
+            _hook_operator(f"__{name}__")
+        named = _named_by(function, set()) if type(function) is FunctionType else ()
+        for each in (*WRITERS, *named):
+            if isinstance(each, str):
                 is_method = callable(getattr(ndarray, each, None)) and not each.startswith("_")
                 if is_method and each not in READERS:
                     _hook_attribute(ndarray, each, partial(as_usual, each))

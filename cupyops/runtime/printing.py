@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..core.dtypes import BOOL, INT128, DType, kind
-from ..core.expression import Constant, Expression, Function, Load, Number
+from ..core.expression import Constant, Each, Expression, Function, Load, Number, Reduced
 from ..core.formula import Formula, Reducing
 
 _C_TYPES = {
@@ -97,12 +99,36 @@ def _reducer(formula: Formula, number: int) -> str:
     return own if last else f"Together<{own}, {_reducer(formula, number + 1)}>"
 
 
+def _varies_along_line(expression: Expression) -> bool:
+    node = expression.node
+    if isinstance(node, Reduced):
+        return node.method == "emit"
+    own = isinstance(node, Load) and node.each is Each.ITEM
+    return own or any(map(_varies_along_line, expression.arguments))
+
+
+def _same_along_line(expression: Expression) -> Iterator[Expression]:
+    """The largest parts that are worked out from a line's totals. NVRTC would not hoist them."""
+    if not isinstance(expression.node, Function):
+        return
+    if _varies_along_line(expression):
+        for argument in expression.arguments:
+            yield from _same_along_line(argument)
+    elif any(isinstance(each.node, Reduced) for each in expression.walk()):
+        yield expression
+
+
 def _reduction(formula: Formula) -> str:
     report, reducings = _Body(formula, "line"), formula.reducings
     for name, result in formula.results.items():
         if name != "OUT":
             report.statements.append(f"line.set<{name}>({report.variable(result)});")
-    for_item = _Body(formula, "item").returning(formula.results.get("OUT"))
+    for_item, for_line = _Body(formula, "item"), _Body(formula, "line")
+    out = formula.results.get("OUT")
+    shared = list(dict.fromkeys(_same_along_line(out))) if out else []
+    members = "".join(f"{_value_type(each.dtype)} v{n}; " for n, each in enumerate(shared))
+    for_item.variables = {each: f"shared.v{n}" for n, each in enumerate(shared)}
+    values = ", ".join(map(for_line.variable, shared))
     total = formula.total and formula.total.term
     return "\n".join(
         [
@@ -111,7 +137,12 @@ def _reduction(formula: Formula) -> str:
             *[_input(formula, number) for number in range(len(reducings))],
             f"using Op = {_reducer(formula, 0)};",
             f"DEVICE auto report(const Op& op, const Line& line) {report.returning(total)}",
-            f"DEVICE auto result_of(const Op& op, const Item& item, Op::Value value) {for_item}",
+            f"struct LineValues {{ {members}}};",
+            "DEVICE LineValues line_values(const Op& op, const Line& line) {",
+            *for_line.statements,
+            f"return {{{values}}}; }}",
+            "DEVICE auto result_of(const Op& op, const LineValues& shared, const Item& item,",
+            f"Op::Value value) {for_item.returning(out)}",
         ]
     )
 

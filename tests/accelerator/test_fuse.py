@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cupyops
 from cupyops import fuse
 from cupyops.runtime import compiling
+from tests import support
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.uniform(0.5, 2, (2, 6, 20)).astype("float32")
@@ -109,6 +110,12 @@ def test_a_listed_function_is_one_launch_for_each_result(name):
         ("x * 2 if x.max() > 0 else y", None),
         ("xp.arange(9.0)[(x * 3).astype('int32')] + x[x > 1].size", None),
         ("sum(row * 2 for row in x + y)", None),
+        ("w = xp.ones(20); (w < x) & (w != y * 2)", 1),
+        ("t = x.T.astype('f8'); t.T.reshape(-1)[0] = 99; t", None),
+        ("t = (x + 1).T.astype('f8'); t.ravel()[0] = 99; t", None),
+        ("y[: (y[:, 0] > 1).sum()] + (x + 1)[np.int64(1), : xp.asarray(20)]", None),
+        ("t = x + 1; u = t * 2; t.real = 5; t.shape = (120,); (t, u, divmod(7, y)[0])", None),
+        ("x * xp.broadcast(x, y[0]).size", None),
         ("x[:0] * 2", None),
         ("x[:1].sum(0) + x[0, 0].sum()", None),
     ],
@@ -122,8 +129,29 @@ def test_a_function_gives_what_numpy_does(text, launches):
     assert launches in (None, len(found)), found
 
 
+@pytest.mark.parametrize(
+    "shape", [(301, 24), (9, 3001), (2, 150001), (3001, 67), (5, 21, 403)], ids=str
+)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "d = x - x.mean(1, keepdims=True); d / xp.sqrt((d * d).mean(1, keepdims=True)) * y[0] + y",
+        "x[...] = (x - x.min(0)) / xp.std(y, 0) * y[:, :1].astype('float16'); x",
+        "xp.sum(x * y, 1) / xp.sqrt((x * x).sum(1) * (y * y).sum(1)) + y[:, 0]",
+        "(x.T * 3 + y.T[::-1] > x.sum() / x.size * 4).astype('uint8') * 2",
+    ],
+)
+def test_the_kernels_for_large_arrays(text, shape):
+    x, y = np.random.default_rng(0).integers(1, 9, (2, *shape)).astype("float32")
+    with support.planning_for():
+        assert_as_numpy(text, x, y)
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("text", ["(x * 2) @ y.T + 1", "xp.fft.fft(x * y).real.astype('f4') * 2"])
+@pytest.mark.parametrize(
+    "text",
+    ["(x * 2) @ y.T + xp.ones((6, 20), 'f4') @ y.T", "xp.fft.fft(x * y).real.astype('f4') * 2"],
+)
 def test_cudas_libraries_run_between_fused_stretches(text):
     assert_as_numpy(text, X, Y)
 
@@ -162,15 +190,18 @@ DOUBLE = cupy.ElementwiseKernel("", "raw float32 z", "z[i] *= 2", "doubling")
         lambda state: state.__setitem__(..., state * 2),
         lambda state: cupy.multiply(state, 2, out=state),
         lambda state: DOUBLE(state, size=state.size),
+        lambda state: state.set(2 * X),
+        lambda state: cupy.copyto(state, cupy.asarray(2 * X)),
+        lambda state: state.data.copy_from_device(cupy.asarray(2 * X).data, X.nbytes),
     ],
 )
 def test_a_write_to_an_array_that_was_not_given_keeps_its_place(write):
-    state = cupy.asarray(X)
+    state, hidden = cupy.asarray(X), SimpleNamespace(write=write)
 
     @fuse
     def step(x):
         before = x + state
-        write(state)
+        hidden.write(state)
         return before, x + state
 
     assert_array_equal([each.get() for each in step(state)], [2 * X, 4 * X])
@@ -190,6 +221,8 @@ def test_nothing_goes_stale_and_new_numbers_and_sizes_compile_nothing(monkeypatc
 
 def test_no_stand_in_outlives_the_call():
     class Optimiser:
+        __call__ = print
+
         @fuse
         def step(self, x, history):
             self.moment, self.last = x * 2, x
@@ -199,6 +232,7 @@ def test_no_stand_in_outlives_the_call():
 
     optimiser, history, hidden, x = Optimiser(), [], [], cupy.asarray(X)
     assert optimiser.step(x, history) is x is optimiser.last
+    assert len(optimiser.step.explain(x, [])) == 3
     x[...] = 0
     assert type(optimiser.moment) is type(history[0]["x"]) is cupy.ndarray
     assert_array_equal((optimiser.moment + hidden[0] * 1).get(), X * 2 + X * 3)

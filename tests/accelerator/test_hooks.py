@@ -241,7 +241,7 @@ def test_a_served_move_has_cupys_dtype_and_strides(name):
 @pytest.mark.parametrize("kernel", ufuncs.FUNCTIONS, ids=lambda kernel: kernel.name)
 def test_common_dtypes_are_not_left_for_their_promotion(kernel):
     reasons = {
-        ufuncs._loop(kernel, (np.dtype(dtype), *[other] * (kernel.nin - 1)), None, ())
+        ufuncs.agreed_loop(kernel, (np.dtype(dtype), *[other] * (kernel.nin - 1)), None, ())
         for dtype in "?Bhilefd"
         for other in (np.dtype(dtype), int, float)
     }
