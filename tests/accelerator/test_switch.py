@@ -12,10 +12,18 @@ import numpy as np
 import pytest
 
 import cupyops
-from cupyops.accelerator import costs, hooks, private, reductions, settings, ufuncs
+from cupyops.accelerator import costs, patching, private, reductions, settings, ufuncs
 from cupyops.accelerator.importing import when_imported
 from cupyops.calls import call
+from cupyops.fusion import watching
 from cupyops.ops import elementwise
+
+
+@pytest.fixture(autouse=True)
+def without_the_hooks_of_fuse():
+    """Which an earlier test may have left."""
+    watching._forever.close()
+    watching._hooked.clear()
 
 
 @pytest.fixture
@@ -26,7 +34,7 @@ def x():
 def state_of_cupy():
     functions = [cupy.pad, cupy.concatenate, cupy.linalg.norm, cupyx.scipy.special.softmax]
     inner = [(each.__code__, each.__kwdefaults__, dict(vars(each))) for each in functions]
-    ufunc = dict(vars(cupy.ufunc)), cupy.ufunc.__flags__ & hooks.IMMUTABLE_TYPE
+    ufunc = dict(vars(cupy.ufunc)), cupy.ufunc.__flags__ & patching.IMMUTABLE_TYPE
     return dict(vars(cupy.ndarray)), dict(vars(cupy)), ufunc, inner, list(sys.meta_path)
 
 
