@@ -20,6 +20,7 @@ NOT_OPS = {
     "accelerate",
     "configure",
     "fft",
+    "fuse",
     "kernels",
     "linalg",
     "reference",
@@ -34,7 +35,9 @@ def run_module(name):
     return process.stdout
 
 
-@pytest.mark.parametrize("name", ["demo", "sinkhorn", "train_classifier"])
+@pytest.mark.parametrize(
+    "name", ["demo", "heat", "sinkhorn", "train_classifier", "transformer_block"]
+)
 def test_example_runs_and_says_where(name):
     assert ("Running on NumPy" in run_module(f"examples.{name}")) == emulator.is_installed()
 

@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cupyops
 from cupyops import fuse
 from cupyops.runtime import compiling
+from examples import heat
 from tests import support
 
 RANDOM = np.random.default_rng(0)
@@ -166,6 +167,14 @@ def test_a_large_expression_is_cut():
     terms = " + ".join(f"x[{n % 6}, {n // 6}:{n // 6 + 9}]" for n in range(60))
     assert len(assert_as_numpy(f"z = y; {steps}; z", X, Y)) > 1
     assert len(assert_as_numpy(terms, X, Y)) > 1
+
+
+def test_a_stencil_that_adds_in_place_is_one_launch():
+    old = RANDOM.random((5, 6, 7), "float32")
+    expected, new = np.zeros_like(old), cupy.zeros(old.shape, old.dtype)
+    heat.step(old, expected)
+    assert len(fuse(heat.step).explain(cupy.asarray(old), new)) == 1
+    assert_allclose(new.get(), expected, 1e-5)
 
 
 def test_a_layer_norm_far_from_zero():
