@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import cupyops
-from cupyops.ops.reducing import REDUCTIONS
+from cupyops.ops.reducing import DEFINITIONS
 from cupyops.testing import assert_matches, strategies
 
 dask = pytest.importorskip("dask")
@@ -218,7 +218,7 @@ def test_convert(kind, data, shape, dtype):
 
 
 @on_each_chunk_kind
-@pytest.mark.parametrize("op", REDUCTIONS, ids=lambda op: op.__name__)
+@pytest.mark.parametrize("op", DEFINITIONS, ids=lambda op: op.__name__)
 @pytest.mark.parametrize("dtype", ["float16", "float32", "int16"])
 def test_reductions(kind, op, dtype):
     x = np.random.default_rng(0).uniform(1, 3, (6, 7)).astype(dtype)
@@ -230,7 +230,7 @@ def test_reductions(kind, op, dtype):
 
 @on_each_chunk_kind
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("op", REDUCTIONS, ids=lambda op: op.__name__)
+@pytest.mark.parametrize("op", DEFINITIONS, ids=lambda op: op.__name__)
 @given(
     data=st.data(),
     shape=shapes(1).filter(all),
