@@ -2,9 +2,10 @@
 // The whole block takes part in each function, and all its threads hold the same Search.
 //
 // A source is whatever has `for_each(visit)`, and deals its entries out among the block's threads.
+#include "common/warps.cuh"
 #include "order/results.cuh"
 
-constexpr int WARP = 32, BINS = 1 << DIGIT_BITS;
+constexpr int BINS = 1 << DIGIT_BITS;
 constexpr bool TOP = !has<QUANTILES>;  // all entries up to the rank are wanted
 
 // What one pass over a source finds. It starts as zeros.
@@ -40,9 +41,7 @@ DEVICE T all_ones(int bits) {
 }
 
 DEVICE Index from_lane(Index value, int lane) {
-  int mask = (threadIdx.x ^ lane) % WARP;
-  u64 high = sizeof(Index) > 4 ? __shfl_xor_sync(~0u, u32(u64(value) >> 32), mask) : 0;
-  return high << 32 | __shfl_xor_sync(~0u, u32(value), mask);
+  return shuffled(value, (threadIdx.x ^ lane) % WARP);
 }
 
 struct Search {
@@ -145,10 +144,7 @@ struct Search {
     });
     if (TOP) return;
 #pragma unroll
-    for (int mask = 1; mask < WARP; mask *= 2) {
-      u64 high = sizeof(Key) > 4 ? __shfl_xor_sync(~0u, u32(u64(above) >> 32), mask) : 0;
-      above = min(above, Key(high << 32 | __shfl_xor_sync(~0u, u32(above), mask)));
-    }
+    for (int mask = 1; mask < WARP; mask *= 2) above = min(above, shuffled(above, mask));
     if (threadIdx.x % WARP == 0) atomicMax(&tally.inverted_next, ~u64(above));
   }
 
