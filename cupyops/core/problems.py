@@ -90,8 +90,7 @@ class Reduction(NamedTuple):
 
     @property
     def key(self) -> Key:
-        dtype = self.arrays[X].dtype
-        return dtype, _line_format(self.kept, self.reduced, X, dtype.itemsize, MOST_STEP)
+        return _key_of_lines(self)
 
 
 class Scan(Reduction):
@@ -116,8 +115,7 @@ class Order(NamedTuple):
 
     @property
     def key(self) -> Key:
-        dtype = self.arrays[X].dtype
-        return dtype, _line_format(self.kept, self.reduced, X, dtype.itemsize, MOST_STEP)
+        return _key_of_lines(self)
 
     @property
     def is_indexed(self) -> bool:
@@ -219,6 +217,11 @@ def _line_format(kept: Axes, line: Axes, array: int, itemsize: int, most_step: i
         if kept and abs(kept[0].strides[array]) == stride:
             return MemoryFormat.COLUMNS
     return MemoryFormat.STRIDED
+
+
+def _key_of_lines(problem: Reduction | Order) -> Key:
+    dtype = problem.arrays[X].dtype
+    return dtype, _line_format(problem.kept, problem.reduced, X, dtype.itemsize, MOST_STEP)
 
 
 def _present(operands: Operands) -> tuple[Names, list[Array]]:

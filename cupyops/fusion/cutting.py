@@ -107,29 +107,39 @@ class _Cut:
         return len(self.steps) - 1
 
 
+def _size(node: Node) -> int:
+    return sum(1 for _ in node.held())
+
+
 def _part_to_cut_off(root: Node) -> Node:
-    """One of about half the weight."""
-    node = root
-    while True:
-        part = max(node.arguments, key=lambda each: sum(1 for _ in each.held()))
-        if part.action is None:
-            return node
-        if 2 * sum(1 for _ in part.held()) <= sum(1 for _ in root.held()):
+    """One that holds about half of the values."""
+    node, whole = root, _size(root)
+    while (part := max(node.arguments, key=_size)).action is not None:
+        if 2 * _size(part) <= whole:
             return part
         node = part
+    return node
 
 
-def _outline(node: Node, numbers: dict[int, int], values: list[Any], outline: list[Any]) -> int:
-    """Lists all that decides a cut, and the values that the graph holds."""
-    action = node.action
+def _outline(root: Node) -> tuple[tuple[Any, ...], list[Node]]:
+    """All that decides a cut, and the nodes that hold the graph's values."""
+    outline: list[Any] = []
+    held: list[Node] = []
+    _add_to_outline(root, {}, held, outline)
+    return tuple(outline), held
+
+
+def _add_to_outline(
+    node: Node, numbers: dict[int, int], held: list[Node], outline: list[Any]
+) -> int:
     key = _identity(node)
     if key not in numbers:
-        if action is None:
-            values.append(node)
+        if node.action is None:
+            held.append(node)
             outline.append((node.shape, node.dtype, type(node.value)))
         else:
-            arguments = [_outline(each, numbers, values, outline) for each in node.arguments]
-            outline.append((action, node.shape, *arguments))
+            arguments = [_add_to_outline(each, numbers, held, outline) for each in node.arguments]
+            outline.append((node.action, node.shape, *arguments))
         numbers[key] = len(numbers)
     return numbers[key]
 
@@ -143,15 +153,12 @@ class _Call(NamedTuple):
 
 def _call_for(root: Node) -> tuple[_Call, list[Node]]:
     """It is remembered for the graph as it stands once the other stages have been launched."""
-    held: list[Node] = []
-    outline: list[Any] = []
-    _outline(root, {}, held, outline)
-    if call := _recent.get(tuple(outline)):
+    outline, held = _outline(root)
+    if call := _recent.get(outline):
         return call, held
     while len((cut := _Cut(root)).operands) > MOST_OPERANDS:
         evaluate(_part_to_cut_off(root), TOO_LARGE)
-    held, outline = [], []
-    _outline(root, {}, held, outline)
+    outline, held = _outline(root)
     places = {_identity(node): place for place, node in enumerate(held)}
     first = [type(node.value) for node in cut.operands].index(LIBRARY.array_type)
     picks = [places[_identity(node)] for node in (*cut.operands[first:], *cut.operands[:first])]
@@ -159,7 +166,7 @@ def _call_for(root: Node) -> tuple[_Call, list[Node]]:
     call = _Call(stage, fused.operation(stage), picks, (first, cut.ddof or 0))
     if len(_recent) >= CACHED_PLANS:
         _recent.clear()
-    _recent[tuple(outline)] = call
+    _recent[outline] = call
     return call, held
 
 

@@ -123,7 +123,8 @@ def _astype(a: StandIn, dtype: Any, *, copy: bool = True) -> Any:
             return None
     order = axes = tuple(range(a.ndim))
     if a.array is not None and not a.array.flags.c_contiguous:
-        order = tuple(sorted(axes, key=lambda axis: -abs(a.strides[axis])))
+        strides = a.array.strides
+        order = tuple(sorted(axes, key=lambda axis: -abs(strides[axis])))
     if order == axes:
         return StandIn(lightened(graph.cast(a.node, dtype)))
     dense = StandIn(graph.cast(graph.transposed(a.node, order), dtype))

@@ -13,7 +13,7 @@ import cupy
 from ..arrays.cupy_arrays import view_of
 from ..arrays.kinds import adapter, is_on_gpu, library_of
 from ..calls.routing import CHECKED
-from . import functions, graph  # noqa: F401 - the first fills the tables of stand_in.py
+from . import functions  # noqa: F401 - it fills the tables of stand_in.py
 from .explanation import Explanation
 from .stand_in import StandIn, as_usual, stand_in_for
 from .state import TRACE
@@ -22,26 +22,26 @@ from .tracing import evaluate_all, ndarray
 CURE = "Inside a fused function, arrays are stand-ins. cupy.asarray(x) gives a real one."
 
 
-def _changed(value: Any, change: Callable[[Any], Any], depth: int = 4) -> Any:
+def _replace_arrays(value: Any, change: Callable[[Any], Any], depth: int = 4) -> Any:
     """Changes the arrays in nested tuples, and in place those in lists, dicts and attributes."""
     if isinstance(value, ndarray):
         return change(value)
     if not depth:
         return value
     if isinstance(value, tuple):
-        items = [_changed(item, change, depth - 1) for item in value]
+        items = [_replace_arrays(item, change, depth - 1) for item in value]
         if any(new is not old for new, old in zip(items, value, strict=True)):
             return getattr(value, "_make", type(value))(items)
         return value
     if isinstance(value, list | dict):
         for key, item in [*(value.items() if isinstance(value, dict) else enumerate(value))]:
-            if (new := _changed(item, change, depth - 1)) is not item:
+            if (new := _replace_arrays(item, change, depth - 1)) is not item:
                 value[key] = new
     elif not isinstance(value, type | ModuleType):
-        _changed(getattr(value, "__dict__", {}), change, depth)
+        _replace_arrays(getattr(value, "__dict__", {}), change, depth)
         for name in getattr(value, "__slots__", ()):
             item = getattr(value, name, None)
-            if (new := _changed(item, change, depth - 1)) is not item:
+            if (new := _replace_arrays(item, change, depth - 1)) is not item:
                 object.__setattr__(value, name, new)
     return value
 
@@ -85,9 +85,9 @@ def _traced(function: Callable[..., Any], args: Any, kwargs: Any, log: Explanati
             evaluate_all("it is a result")
         finally:
             TRACE.log, TRACE.living = outer
-    result = _changed(result, _real)
+    result = _replace_arrays(result, _real)
     if living:  # some have been stored
-        _changed((*args, *kwargs.values()), _real)
+        _replace_arrays((*args, *kwargs.values()), _real)
     return result
 
 
@@ -103,7 +103,7 @@ def run(function: Callable[..., Any], args: Any, kwargs: Any, log: Explanation |
         adapter(library_of(array)).check(f"argument {key}", array, False)
     views = {key: view_of(array) for key, array in foreign.items()}
 
-    def on_views(*_: Any) -> Any:
+    def on_views() -> Any:
         given = {key: stand_in_for(each) for key, each in (named | views).items()}
         for key, array in foreign.items():
             if library_of(array) == "jax":  # whose memory must not change
@@ -123,7 +123,7 @@ def run(function: Callable[..., Any], args: Any, kwargs: Any, log: Explanation |
             ):
                 adapter("torch").note_written(array)
     first = next(iter(foreign.values()))
-    return _changed(result, lambda array: _to_library(first, _real(array)))
+    return _replace_arrays(result, lambda array: _to_library(first, _real(array)))
 
 
 def _to_library(like: Any, array: Any) -> Any:

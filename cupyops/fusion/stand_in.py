@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..accelerator.ufuncs import FUNCTIONS, agreed_loop, type_of
+from ..arrays.cupy_arrays import LIBRARY
 from ..core.dtypes import DType
 from ..core.layout import Shape
 from ..ops.elementwise import Loop, Type, encode_number
@@ -192,10 +193,10 @@ def assign(target: Any, index: Any, value: Any) -> None:
 
 def _is_same_memory(first: Any, second: StandIn) -> bool:
     """As at the end of `x[1:] += y`."""
-    arrays: list[Any] = [first.array if type(first) is StandIn else first, second.array]
-    if any(each is None for each in arrays):
+    array = first.array if type(first) is StandIn else first
+    if array is None or second.array is None:
         return False
-    return len({(each.data.ptr, each.shape, each.strides, each.dtype) for each in arrays}) == 1
+    return LIBRARY.inspect(array) == LIBRARY.inspect(second.array)
 
 
 def _handled(name: str, handler: Handler | None, theirs: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,6 +38,11 @@ def choice[T](name: str, value: Any, choices: Mapping[str, T]) -> T:
                 return meaning
     error = ValueError if isinstance(value, str) else TypeError
     raise error(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def listed(value: Any) -> Sequence[Any]:
+    """An option that takes one value or several."""
+    return value if isinstance(value, tuple | list | range) else [value]
 
 
 def axis_number(axis: Any, rank: int) -> int:
@@ -82,7 +87,7 @@ def axis_numbers(axis: Any, format: Any, rank: int) -> list[int]:
         return sorted(map(order.index, named))
     if type(axis) is int:
         return [axis_number(axis, rank)]
-    each = axis if isinstance(axis, tuple | list | range) else [axis]
+    each = listed(axis)
     numbers = sorted([axis_number(one, rank) for one in each])
     if len(set(numbers)) < len(numbers):
         raise ValueError(f"axis {axis!r} names an axis twice")

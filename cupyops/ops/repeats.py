@@ -14,7 +14,7 @@ from ..core.operation import Accuracy, HostValues, Job, declare
 from ..core.values import as_array
 from ..reference import numpy_moves
 from . import operands
-from .arguments import ArrayT, Integers, axis_number, integer
+from .arguments import ArrayT, Integers, axis_number, integer, listed
 from .copies import copy_job, movable
 from .gathering import flattened
 from .operands import Indices, Input
@@ -30,8 +30,7 @@ def _broadcast_copy(source: Array, spread: Shape, shape: Shape) -> Job:
 
 
 def _describe_tile(A: Input, *, reps: Any) -> Job:
-    listed = reps if isinstance(reps, tuple | list | range) else [reps]
-    array, counts = movable(A), [integer("reps", count, least=0) for count in listed]
+    array, counts = movable(A), [integer("reps", count, least=0) for count in listed(reps)]
     array = array.expand(range(len(counts) - len(array.shape)))
     pairs = list(zip([1] * (len(array.shape) - len(counts)) + counts, array.shape, strict=True))
     spread = tuple([extent for pair in pairs for extent in pair])

@@ -12,15 +12,14 @@ from ..core import problems
 from ..core.layout import Array, dense_strides
 from ..core.operation import Accuracy, Job, declare
 from . import operands
-from .arguments import ArrayT, Axes, Integers, axis_number, integer
+from .arguments import ArrayT, Axes, Integers, axis_number, integer, listed
 from .copies import copy_job, movable
 from .gathering import flattened
 from .operands import Input
 
 
-def _listed(name: str, value: Any) -> list[int]:
-    each = value if isinstance(value, tuple | list | range) else [value]
-    return [integer(name, int(one) if type(one) is bool else one) for one in each]
+def _integers(name: str, value: Any) -> list[int]:
+    return [integer(name, int(one) if type(one) is bool else one) for one in listed(value)]
 
 
 def _like(a: Array) -> Array:
@@ -57,10 +56,10 @@ def _rolled(a: Array, shifts: list[tuple[int, int]] | int) -> Job:
 
 
 def _describe_roll(a: Input, *, shift: Any, axis: Any) -> Job:
-    a, shifts = movable(a), _listed("shift", shift)
+    a, shifts = movable(a), _integers("shift", shift)
     if axis is None:
         return _rolled(a, sum(shifts))
-    axes = [axis_number(each, len(a.shape)) for each in _listed("axis", axis)]
+    axes = [axis_number(each, len(a.shape)) for each in _integers("axis", axis)]
     if len(axes) == 1 or len(shifts) == 1:
         return _rolled(a, [(axis, shift) for axis in axes for shift in shifts])
     if len(axes) != len(shifts):
@@ -72,13 +71,13 @@ def _describe_roll(a: Input, *, shift: Any, axis: Any) -> Job:
 
 def _describe_shift(sign: int, x: Input, *, axes: Any) -> Job:
     x, rank = movable(x), len(operands.array(x).shape)
-    along = range(rank) if axes is None else [axis_number(n, rank) for n in _listed("axes", axes)]
+    along = range(rank) if axes is None else [axis_number(n, rank) for n in _integers("axes", axes)]
     return _rolled(x, [(axis, sign * (x.shape[axis] // 2)) for axis in along])
 
 
 def _roll_in_dask(dask: Any, a: Any, shift: Any, axis: Any = None) -> Any:
     if axis is None:
-        return dask.roll(a, sum(_listed("shift", shift)))
+        return dask.roll(a, sum(_integers("shift", shift)))
     return dask.roll(a, *[each.tolist() for each in np.broadcast_arrays(shift, np.ravel(axis))])
 
 

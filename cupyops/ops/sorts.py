@@ -15,7 +15,7 @@ from ..core.layout import Array
 from ..core.operation import Accuracy, Job, declare
 from ..reference import order
 from . import operands
-from .arguments import ArrayT, Integers, axis_number, choice, flag, integer
+from .arguments import ArrayT, Integers, axis_number, choice, flag, integer, listed
 from .operands import Input
 
 __all__ = ["argpartition", "argsort", "partition", "sort", "top_k"]
@@ -48,7 +48,7 @@ def _describe_sort(name: str, a: Input, *, axis: Any, kind: Any, descending: Any
     length = _length(x, axis)
     if kind is not None:
         choice("kind", kind, KINDS)
-    for place in kth if isinstance(kth, tuple | list | range) else [kth]:
+    for place in listed(kth):
         if not -length <= integer("kth", place) < length and x.size:
             raise ValueError(f"kth {place} is out of bounds for {length} items")
     return _ordered(x, axis, length, flag("descending", descending), name)

@@ -12,9 +12,15 @@ import numpy as np
 from .conventions import Array, deliver_reduced, is_float
 
 
+def _items(a: Any) -> Array:
+    """A bool's byte may be any but 0 for True."""
+    array = np.asarray(a)
+    return array != 0 if array.dtype.kind == "b" else array
+
+
 def _sortable(a: Any) -> Array:
-    a = np.asarray(a)
-    return a.astype(np.float32) if a.dtype.kind == "V" else a != 0 if a.dtype.kind == "b" else a
+    items = _items(a)
+    return items.astype(np.float32) if items.dtype.kind == "V" else items
 
 
 def argsort(a: Array, axis: int | None = -1, descending: bool = False, **ignored: Any) -> Array:
@@ -25,9 +31,7 @@ def argsort(a: Array, axis: int | None = -1, descending: bool = False, **ignored
 
 
 def sort(a: Array, axis: int | None = -1, descending: bool = False, **ignored: Any) -> Array:
-    a = np.asarray(a)
-    items = a != 0 if a.dtype.kind == "b" else a
-    return np.take_along_axis(items, argsort(a, axis, descending), axis)
+    return np.take_along_axis(_items(a), argsort(a, axis, descending), axis)
 
 
 def top_k(
@@ -35,7 +39,7 @@ def top_k(
 ) -> tuple[Array, Array]:
     a, axis = (np.ravel(a), 0) if axis is None else (np.asarray(a), axis)
     indices = argsort(a, axis, mode.lower() == "largest").take(range(k), axis)
-    return np.take_along_axis(a != 0 if a.dtype.kind == "b" else a, indices, axis), indices
+    return np.take_along_axis(_items(a), indices, axis), indices
 
 
 @cache

@@ -76,13 +76,17 @@ def _laid_out(problem: Join, first: int, last: int) -> tuple[Array, list[Piece]]
     return target, list(map(Piece, sources, starts, map(tuple, every)))
 
 
+def _room(rank: int) -> int:
+    """How many pieces of so many axes a launch takes, as arguments.cuh lays them out."""
+    return min(MOST_PIECES, PIECE_BYTES // (64 + 40 * rank))
+
+
 def _groups(problem: Join) -> Iterator[tuple[Map, list[Piece], int]]:
     """For each launch: its arrays, its pieces, and how many the variant has room for."""
     rank = len(problem.target.shape) + 1
-    room = min(MOST_PIECES, PIECE_BYTES // (64 + 40 * rank))  # as arguments.cuh lays them out
+    room = _room(rank)
     if rank > 2 and len(problem.pieces) > room:
-        rank = max(2, len(_laid_out(problem, 0, len(problem.pieces))[1][0].axes))
-        room = min(MOST_PIECES, PIECE_BYTES // (64 + 40 * rank))
+        room = _room(max(2, len(_laid_out(problem, 0, len(problem.pieces))[1][0].axes)))
     room = FEW_PIECES if len(problem.pieces) <= FEW_PIECES else room
     for first in range(0, len(problem.pieces), room):
         target, pieces = _laid_out(problem, first, first + room)

@@ -129,6 +129,14 @@ def sort(problem: Order, tuning: Tuning) -> list[Launch]:
     ]
 
 
+def _is_long(problem: Order) -> bool:
+    return count(problem.reduced) > 8 * LIST_ROOM
+
+
+def _digit_bits(problem: Order) -> int:
+    return 11 if _is_long(problem) else 10
+
+
 def _rooms(problem: Order) -> tuple[int, int]:
     """How many entries the two lists hold."""
     length = count(problem.reduced)
@@ -142,8 +150,8 @@ def _rooms(problem: Order) -> tuple[int, int]:
 
 def _select(problem: Order, tuning: Tuning, phase: int, parts: int = 1, *passes: int) -> Launch:
     length, (room, last_room) = count(problem.reduced), _rooms(problem)
-    long = length > 8 * LIST_ROOM
-    digit_bits, jobs = 11 if long else 10, count(problem.kept) * (len(problem.shares) or 1)
+    long = _is_long(problem)
+    digit_bits, jobs = _digit_bits(problem), count(problem.kept) * (len(problem.shares) or 1)
     threads = tuning.threads if long else tuning.few_threads
     if phase == WHOLE and long and jobs < 4 * tuning.limits.multiprocessors:
         threads = MOST_THREADS
@@ -179,7 +187,7 @@ def _with_scratch(problem: Order, name: str, array: Array) -> Order:
 
 def split(problem: Order, tuning: Tuning) -> list[Launch]:
     length, lines, (room, _) = count(problem.reduced), count(problem.kept), _rooms(problem)
-    itemsize, digit_bits = problem.arrays[X].dtype.itemsize, 11 if length > 8 * LIST_ROOM else 10
+    itemsize, digit_bits = problem.arrays[X].dtype.itemsize, _digit_bits(problem)
     passes = 1 + ceil_div(8 * itemsize, digit_bits)
     passes += ceil_div(max(length - 1, 1).bit_length(), digit_bits) * problem.is_indexed
     tally_bytes = (_index(problem).itemsize << digit_bits) + SECTOR
